@@ -1,0 +1,20 @@
+"""Whatever varies during a run is a function of the seed and the step, so nothing needs saving."""
+
+import hashlib
+import math
+
+
+def ramp(step: float, horizon: float) -> float:
+    """λ(p) = 2/(1 + e^(−10p)) − 1, with p = step/horizon."""
+    return math.tanh(5 * step / horizon)
+
+
+def inverse_decay(step: int) -> float:
+    """The factor (1 + 0.001·step)^(−0.75) on the learning rate."""
+    return (1 + 0.001 * step) ** -0.75
+
+
+def derive_seed(*parts: int | str) -> int:
+    """An independent seed for each tuple, such as (seed, "dropout", step, rank)."""
+    digest = hashlib.sha256(" ".join(map(str, parts)).encode()).digest()
+    return int.from_bytes(digest[:8], "little") >> 1

@@ -1,0 +1,7 @@
+"""Backbones, heads and discriminators."""
+
+from uda.networks.backbones import Backbone
+from uda.networks.discriminators import Discriminator, plain_discriminator
+from uda.networks.heads import Head, Outputs, bottleneck_head
+
+__all__ = ["Backbone", "Discriminator", "Head", "Outputs", "bottleneck_head", "plain_discriminator"]

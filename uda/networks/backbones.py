@@ -1,0 +1,118 @@
+"""A feature extractor from any library, together with what is needed to rebuild and feed it."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from uda.errors import UdaError
+from uda.networks.libraries import IMAGENET, build, load_weights
+
+
+class Backbone(nn.Module):
+    """Normalised images [b, 3, h, w] → features [b, width].
+
+    `spec` is plain data, stored in checkpoints, from which `from_spec` rebuilds the architecture
+    without a download. A frozen backbone stays in evaluation mode and takes no gradient.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        frozen: bool = False,
+        pretrained: bool = True,
+        image_size: int = 224,
+        mean: tuple[float, ...] = IMAGENET["mean"],
+        std: tuple[float, ...] = IMAGENET["std"],
+        origin: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.frozen, self.pretrained, self.image_size = frozen, pretrained, image_size
+        self.mean, self.std = tuple(mean), tuple(std)
+        self.origin = dict(origin or {"library": None, "name": type(network).__name__})
+        self.width = self._probe()
+
+    @classmethod
+    def create(
+        cls,
+        library: str,
+        name: str,
+        *,
+        pretrained: bool = True,
+        weights: str | Path | None = None,
+        frozen: bool = False,
+        image_size: int = 224,
+    ) -> "Backbone":
+        """`library` is `torchvision`, `timm`, `huggingface`, or `python` for a class's import path."""
+        built = build(library, name, download=pretrained and not weights)
+        if weights:
+            load_weights(built.network, Path(weights))
+        origin = {"library": library, "name": name, "config": built.config}
+        return cls(
+            built.network,
+            frozen=frozen,
+            pretrained=pretrained or bool(weights),
+            image_size=image_size,
+            mean=built.mean,
+            std=built.std,
+            origin=origin | {"weights": str(Path(weights).resolve()) if weights else None},
+        )
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any]) -> "Backbone":
+        """The architecture alone, for a checkpoint to fill."""
+        origin = spec["origin"]
+        if origin["library"] is None:
+            raise UdaError(
+                f"This model was trained on your own {origin['name']}. Pass one when loading it: "
+                f"uda.load(checkpoint, backbone={origin['name']}(...))."
+            )
+        built = build(origin["library"], origin["name"], download=False, config=origin["config"])
+        return cls(built.network, **spec)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        names = "frozen", "pretrained", "image_size", "mean", "std", "origin"
+        return {name: getattr(self, name) for name in names}
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images.contiguous(memory_format=torch.channels_last)).flatten(1)
+
+    def train(self, mode: bool = True) -> "Backbone":
+        return super().train(mode and not self.frozen)
+
+    def fingerprint(self) -> str:
+        """A hash of the weights and of the architecture's name and size."""
+        digest = hashlib.sha256(f"{self.origin['name']} {self.width}".encode())
+        if self.origin["library"] in (None, "python"):
+            digest.update(repr(self.network).encode())
+        for tensor in self.network.state_dict().values():
+            digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:24]
+
+    def _probe(self) -> int:
+        """Measure the width, and freeze what the features do not depend on, as DDP requires."""
+        if self.frozen:
+            self.requires_grad_(False)
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        device = next(self.parameters(), torch.empty(0)).device
+        self.eval()
+        try:
+            with torch.enable_grad():
+                features = self(torch.zeros(1, 3, self.image_size, self.image_size, device=device))
+        except (RuntimeError, AssertionError, ValueError, TypeError, AttributeError) as error:
+            raise UdaError(
+                f"The backbone {self.origin['name']} cannot turn a {self.image_size}-pixel RGB "
+                f"image into features ({error}). Check backbone.name and dataset.image_size."
+            ) from error
+        if trainable and features.requires_grad:
+            gradients = torch.autograd.grad(features.sum(), trainable, allow_unused=True)
+            for parameter, gradient in zip(trainable, gradients, strict=True):
+                parameter.requires_grad_(gradient is not None)
+        self.train()
+        return features.shape[1]
