@@ -1,0 +1,83 @@
+"""One pass over every image before training, so that all faults are named at once."""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from uda.data.cache import SHARD_ROWS, RowCache
+from uda.data.classes import match_classes, some
+from uda.data.domain import Domain, Sample, Task
+from uda.data.images import why_unreadable
+from uda.data.inputs import map_in_threads
+from uda.errors import UdaError
+from uda.progress import progress_bar
+
+log = logging.getLogger(__name__)
+
+
+def check_task(task: Task, cache_dir: Path, skip_unreadable: bool = False) -> Task:
+    """Decode every image not seen before, match the classes, and warn of shared images."""
+    known = RowCache(cache_dir / "readable" / "v1", (1,), np.uint8)
+    domains = [domain for domain in (task.source, task.target, task.target_test) if domain]
+    faults = [_faults(domain, known) for domain in domains]
+    lines = [
+        f"  {domain.samples[row].path}: {reason}"
+        for domain, reasons in zip(domains, faults, strict=True)
+        for row, reason in reasons.items()
+    ]
+    listing = "\n".join(lines)
+    if lines and not skip_unreadable:
+        message = (
+            f"{len(lines)} images cannot be read:\n{listing}\n"
+            "Repair or remove them, or leave them out with dataset.skip_unreadable=true."
+        )
+        try:
+            match_classes(task)
+        except UdaError as error:
+            message += f"\n{error}"
+        raise UdaError(message)
+    if lines:
+        log.warning(f"Left out {len(lines)} unreadable images:\n{listing}")
+    task = match_classes(Task(*map(_without, domains, faults)))
+    _warn_of_shared_images(task.source, task.target)
+    return task
+
+
+def _faults(domain: Domain, known: RowCache) -> dict[int, str]:
+    faults = {}
+    with progress_bar(f"Checking {domain.name}", len(domain)) as bar:
+        for start in range(0, len(domain), SHARD_ROWS):
+            samples = domain.samples[start : start + SHARD_ROWS]
+            reasons = map_in_threads(partial(_fault, known=known), samples)
+            faults |= {start + row: reason for row, reason in enumerate(reasons) if reason}
+            pairs = zip(samples, reasons, strict=True)
+            if new := [sample for sample, reason in pairs if not reason and sample not in known]:
+                known.write(new, np.ones((len(new), 1)))
+            bar.update(len(samples))
+    return faults
+
+
+def _fault(sample: Sample, known: RowCache) -> str | None:
+    try:
+        if sample not in known:
+            sample.open(at_least=1)
+    except Exception as error:  # Decoders raise many kinds of error on damaged files.
+        return why_unreadable(sample.path, error)
+    return None
+
+
+def _without(domain: Domain, faults: dict[int, str]) -> Domain:
+    if len(faults) == len(domain):
+        raise UdaError(f"No image of {domain.name} can be read.")
+    return domain.subset(row for row in range(len(domain)) if row not in faults)
+
+
+def _warn_of_shared_images(source: Domain, target: Domain) -> None:
+    in_source = {sample.digest for sample in source.samples}
+    if shared := [sample.path for sample in target.samples if sample.digest in in_source]:
+        log.warning(
+            f"{len(shared)} target images are in the source too, which flatters target scores: "
+            f"{some(shared, 3)}."
+        )

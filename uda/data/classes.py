@@ -1,0 +1,139 @@
+"""Matching the classes of two domains.
+
+The class list comes from the source alone, so that target labels cannot affect training.
+"""
+
+import logging
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from uda.data.domain import Domain, Task
+from uda.errors import UdaError
+
+log = logging.getLogger(__name__)
+
+
+def class_names(source: Domain) -> list[str]:
+    """The source's classes in the model's order: numbers by value, then names."""
+    if unlabelled := [sample.path for sample in source.samples if sample.label is None]:
+        raise UdaError(
+            f"The source needs a class for every image, and {len(unlabelled)} have none, such as "
+            f"{unlabelled[0]}. Put each image in a folder named for its class, or label it in the list."
+        )
+    names = {label for label in source.labels if label is not None}
+    if len(names) < 2:
+        raise UdaError(
+            f"The source {source.name} has only the class {', '.join(names)}. Point to the folder "
+            "that holds the class folders, of which there must be two or more."
+        )
+    return sorted(names, key=lambda name: (_number(name) is None, _number(name) or 0, name))
+
+
+def match_classes(task: Task) -> Task:
+    """Give both domains the source's class names, and warn of classes that only one has."""
+    source = task.source.relabelled(map(_composed, task.source.labels))
+    names_by_number = _folder_names(source)
+    source = source.relabelled(names_by_number.get(label, label) for label in source.labels)
+    classes = class_names(source)
+    numbering = {_number(number): name for number, name in names_by_number.items()}
+    return Task(
+        source,
+        _match(task.target, classes, numbering),
+        _match(task.target_test, classes, numbering) if task.target_test else None,
+    )
+
+
+def simplified(name: str) -> str:
+    """What is left of a name without case, separators or leading zeros."""
+    number = _number(name)
+    return (
+        re.sub(r"[\s_-]", "", _composed(name) or "").casefold() if number is None else str(number)
+    )
+
+
+def some(names: Iterable[str], limit: int = 8) -> str:
+    names = list(names)
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def _match(target: Domain, classes: list[str], numbering: dict[int | None, str]) -> Domain:
+    labels = [_composed(label) for label in target.labels]
+    if not any(labels):
+        return target
+    spellings = Counter(map(simplified, classes))
+    loose = {simplified(name): name for name in classes if spellings[simplified(name)] == 1}
+
+    def source_name(label: str) -> str | None:
+        return label if label in classes else loose.get(simplified(label))
+
+    given = sorted({label for label in labels if label is not None})
+    folders = _folder_names(target)
+    if any(map(source_name, folders.values())):
+        names = {label: source_name(folders[label]) or folders[label] for label in given}
+        if any(
+            (numbering.get(_number(n)) or source_name(n) or names[n]) != names[n] for n in given
+        ):
+            log.warning(
+                f"{target.name} numbers its classes differently from the source. They are matched "
+                "by the names of their folders."
+            )
+    elif target.from_list and numbering and _all_numbers(given):
+        names = {label: numbering.get(_number(label), label) for label in given}
+    elif any(map(source_name, given)):
+        names = {label: source_name(label) or label for label in given}
+    elif target.from_list:
+        raise UdaError(
+            f"No label of {target.name} ({some(given, 4)}) is a class of the source "
+            f"({some(classes, 4)}). Use the same labels in both, or leave the target's out."
+        )
+    else:
+        log.warning(
+            f"No folder of {target.name} ({some(given, 4)}) is named for a class of the source "
+            f"({some(classes, 4)}), so its images count as unlabelled."
+        )
+        return target.relabelled([None] * len(target))
+    _warn_of_mismatches(target.name, set(names.values()), classes, labels.count(None))
+    return target.relabelled(None if label is None else names[label] for label in labels)
+
+
+def _warn_of_mismatches(name: str, found: set[str], classes: list[str], unlabelled: int) -> None:
+    if extra := sorted(found - set(classes)):
+        log.warning(
+            f"{name} has classes that the source lacks: {', '.join(extra)}. Their images are "
+            "adapted on and predicted, but not scored."
+        )
+    if absent := [label for label in classes if label not in found]:
+        log.warning(f"{name} has no image of {some(absent, 30)}. Scores cover the other classes.")
+    if unlabelled:
+        log.warning(f"{unlabelled} images of {name} have no label, and are not scored.")
+
+
+def _folder_names(domain: Domain) -> dict[str | None, str]:
+    """A list's class numbers → folder names, where each folder holds exactly one class."""
+    labelled = [sample for sample in domain.samples if sample.label is not None]
+    if not domain.from_list or not _all_numbers({sample.label for sample in labelled}):
+        return {}
+    pairs = {(s.label, os.path.basename(os.path.dirname(s.path))) for s in labelled}
+    labels_of = defaultdict(set)
+    for label, folder in pairs:
+        labels_of[folder].add(label)
+    if len(pairs) != len(labels_of) or len(pairs) != len({label for label, _ in pairs}):
+        return {}
+    return {label: _composed(folder) or "" for label, folder in pairs}
+
+
+def _all_numbers(labels: Iterable[str | None]) -> bool:
+    return all(_number(label) is not None for label in labels)
+
+
+def _number(label: str | None) -> int | None:
+    return int(label) if label and re.fullmatch(r"-?\d{1,18}", label) else None
+
+
+def _composed(name: str | None) -> str | None:
+    """macOS stores an accent apart from its letter; other systems do not."""
+    return None if name is None else unicodedata.normalize("NFC", name)

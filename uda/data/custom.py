@@ -1,0 +1,51 @@
+"""A task from the user's own folders, lists or datasets."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from uda.data.domain import Domain, Sample, Task
+from uda.data.folders import read_folder
+from uda.data.images import is_image_name
+from uda.data.locating import read_list
+from uda.errors import UdaError
+
+
+def custom(source: Any, target: Any, lists: Mapping[str, Mapping[str, Any]] | None = None) -> Task:
+    """`lists` holds the options of `read_domain` for `source` and for `target`."""
+    lists = lists or {}
+    return Task(
+        read_domain(source, "dataset.source", **lists.get("source", {})),
+        read_domain(target, "dataset.target", **lists.get("target", {})),
+    )
+
+
+def read_domain(
+    images: Any,
+    setting: str = "images",
+    *,
+    root: str | Path | None = None,
+    domain: str | None = None,
+    split: str | None = None,
+) -> Domain:
+    """Read a folder, a list or CSV file, one image, or a torch dataset.
+
+    `root` is where a list's paths start; `domain` and `split` pick the rows of a CSV file.
+    `setting` names the argument in messages.
+    """
+    if isinstance(images, Domain):
+        return images
+    if images is None or (isinstance(images, str) and not images):
+        raise UdaError(f"Set {setting} to a folder of images, or to a list or CSV file.")
+    if not isinstance(images, str | os.PathLike):
+        return Domain.from_dataset(images, setting.rpartition(".")[2])
+    path = Path(os.path.abspath(os.path.expanduser(images)))
+    if os.path.isdir(path):
+        return read_folder(path)
+    if not os.path.exists(path):
+        raise UdaError(f"{setting}: {path} does not exist. Give a folder, or a list or CSV file.")
+    if is_image_name(path.name):
+        return Domain(path.stem, [Sample(str(path))])
+    where = {"domain": domain, "split": split}
+    return read_list(path, root, {key: None if v is None else str(v) for key, v in where.items()})

@@ -1,0 +1,163 @@
+"""One DataModule for any pair of domains."""
+
+import logging
+import math
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from uda.data.batches import PairedBatch, SourceBatch, StepBatches, StoredBatch, TargetBatch
+from uda.data.classes import class_names
+from uda.data.domain import Domain, Sample
+from uda.data.inputs import Inputs, Pixels
+from uda.data.sampling import StepSampler, hold_out
+from uda.data.transforms import Crop, Preprocessing, augment
+from uda.errors import UdaError
+from uda.functional.distributed import world
+
+log = logging.getLogger(__name__)
+
+UNLABELLED = -1
+
+
+class Split(NamedTuple):
+    """`labels` [n] are class numbers, or −1 where there is none that the source knows."""
+
+    domain: Domain
+    inputs: Inputs
+    labels: Tensor
+
+
+class PairedDataModule(LightningDataModule):
+    """Full batches of `batch_size` images from each domain, however unequal their sizes.
+
+    An epoch is `steps_per_epoch` steps, by default one pass over the `epoch_over` domain.
+    With `features`, such as a `FeatureCache`, batches hold backbone features in place of images.
+    Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
+    `splits` holds `source` and `target`, and `source_validation` and `target_test` if they exist.
+    """
+
+    def __init__(
+        self,
+        source: Domain,
+        target: Domain,
+        *,
+        target_test: Domain | None = None,
+        batch_size: int = 32,
+        steps_per_epoch: int | None = None,
+        epoch_over: Literal["larger", "smaller"] = "larger",
+        preprocessing: Preprocessing = Preprocessing(),
+        crop: Crop = "random",
+        flip: bool = True,
+        holdout: float = 0.0,
+        seed: int = 0,
+        features: Callable[[Sequence[Sample]], Inputs] | None = None,
+        cache_dir: Path | None = None,
+        cache_limit_gb: float = 50.0,
+        num_workers: int = 0,
+    ) -> None:
+        super().__init__()
+        if batch_size < 2:
+            raise UdaError("dataset.batch_size must be at least 2, for batch norm to have a batch.")
+        self.classes = class_names(source)
+        self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
+        self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
+
+        def split(domain: Domain) -> Split:
+            if features:
+                return Split(domain, features(domain.samples), self._numbers(domain))
+            pixels = Pixels(domain.samples, preprocessing)
+            if cache_dir:
+                pixels.cache(Path(cache_dir), cache_limit_gb)
+            return Split(domain, pixels, self._numbers(domain))
+
+        held = hold_out(self._numbers(source).numpy(), holdout, seed)
+        domains = {
+            "source": source.subset(np.flatnonzero(~held)),
+            "target": target,
+            "source_validation": source.subset(np.flatnonzero(held)),
+            "target_test": target_test,
+        }
+        self.splits = {name: split(domain) for name, domain in domains.items() if domain}
+        sizes = len(self.splits["source"].domain), len(target)
+        images = max(sizes) if epoch_over == "larger" else min(sizes)
+        self.steps_per_epoch = steps_per_epoch or math.ceil(images / batch_size)
+
+    def train_dataloader(self) -> Iterable[StoredBatch]:
+        rank, ranks = world()
+        batch_size = math.ceil(self.batch_size / ranks) * ranks
+        if batch_size != self.batch_size:
+            log.warning(
+                f"The batch is rounded up to {batch_size}, to divide among {ranks} devices."
+            )
+        source, target = self.splits["source"], self.splits["target"]
+        batches = StepBatches(
+            source.inputs,
+            source.labels,
+            target.inputs,
+            batch_size=batch_size,
+            crop=self.crop,
+            flip=self.flip,
+            seed=self.seed,
+            rank=rank,
+            ranks=ranks,
+        )
+        trainer = self.trainer
+        return _StepLoader(
+            batches,
+            batch_size=None,
+            sampler=StepSampler(
+                self.steps_per_epoch, lambda: trainer.global_step if trainer else 0
+            ),
+            collate_fn=_as_is,
+            num_workers=self.num_workers,
+            worker_init_fn=_leave_signals_to_the_parent,
+            pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
+        )
+
+    def on_after_batch_transfer(self, batch: StoredBatch, dataloader_idx: int = 0) -> PairedBatch:
+        source, target = batch.source, batch.target
+        if batch.source_windows is not None and batch.target_windows is not None:
+            source = augment(source, batch.source_windows, self.preprocessing)
+            target = augment(target, batch.target_windows, self.preprocessing)
+        return PairedBatch(SourceBatch(source, batch.labels), TargetBatch(target, batch.indices))
+
+    def _numbers(self, domain: Domain) -> Tensor:
+        numbers: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}
+        return torch.tensor([numbers.get(label, UNLABELLED) for label in domain.labels])
+
+
+class _StepLoader:
+    """A DataLoader that Lightning leaves as it is: it is sharded, and resumable, already."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._loader = DataLoader(*args, **kwargs)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[StoredBatch]:
+        return iter(self._loader)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The trainer's step count is the only position there is."""
+
+
+def _as_is(batch: Any) -> Any:
+    return batch
+
+
+def _leave_signals_to_the_parent(worker: int) -> None:
+    """A signal sent to the whole process group must not kill workers before the run has saved."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

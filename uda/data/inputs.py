@@ -1,0 +1,108 @@
+"""What a network is fed for the rows of a domain: resized images, or cached features."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uda.data.cache import RowCache
+from uda.data.domain import Sample
+from uda.data.transforms import Preprocessing
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Inputs(Protocol):
+    def __len__(self) -> int: ...
+
+    def subset(self, rows: Sequence[int]) -> "Inputs": ...
+
+    def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        """The stored form of these rows, on the CPU."""
+
+    def finish(self, stored: Tensor) -> Tensor:
+        """The network's input in evaluation, on the device that `stored` is on."""
+
+
+class Features:
+    """Backbone features [n, d], held in memory."""
+
+    def __init__(self, features: Tensor) -> None:
+        self.features = features
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def subset(self, rows: Sequence[int]) -> "Features":
+        return Features(self.read(rows))
+
+    def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        return self.features.index_select(0, torch.as_tensor(rows))
+
+    def finish(self, stored: Tensor) -> Tensor:
+        return stored
+
+
+class Pixels:
+    """Images as uint8 squares [n, resize, resize, 3], decoded on demand unless `cache` was called."""
+
+    def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
+        self.samples, self.preprocessing = samples, preprocessing
+        self._cache: RowCache | None = None
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def subset(self, rows: Sequence[int]) -> "Pixels":
+        part = Pixels([self.samples[row] for row in rows], self.preprocessing)
+        part._cache = self._cache
+        return part
+
+    def cache(self, cache_dir: Path, limit_gb: float) -> None:
+        """Decode each image once, for as long as all decoded images fit within the limit."""
+        root, side = cache_dir / "pixels", self.preprocessing.resize
+        cache = RowCache(root / f"v1-{side}", (side, side, 3), np.uint8)
+
+        def has_room(size: int) -> bool:
+            used = sum(shard.stat().st_size for shard in root.glob("*/*.shard"))
+            return used + size <= limit_gb * 1e9
+
+        cache.fill(self.samples, self._decode, "Decoding", has_room)
+        if left := sum(sample not in cache for sample in self.samples):
+            log.warning(
+                f"{left:,} images do not fit in the {limit_gb:g} GB cache and are decoded at "
+                f"every use. Raise cache_limit_gb, or delete {root}."
+            )
+        self._cache = cache
+
+    def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        samples, cache = [self.samples[row] for row in rows], self._cache
+        if cache is None:
+            return torch.from_numpy(self._decode(samples))
+        decoded = iter(map_in_threads(self._square, [s for s in samples if s not in cache]))
+        return torch.from_numpy(
+            np.stack([cache.read(s) if s in cache else next(decoded) for s in samples])
+        )
+
+    def finish(self, stored: Tensor) -> Tensor:
+        return self.preprocessing(stored)
+
+    def _square(self, sample: Sample) -> np.ndarray:
+        return self.preprocessing.square(sample.open())
+
+    def _decode(self, samples: list[Sample]) -> np.ndarray:
+        return np.stack(map_in_threads(self._square, samples))
+
+
+def map_in_threads(function: Callable[[Sample], T], samples: Sequence[Sample]) -> list[T]:
+    """Pillow and hashlib release the GIL. A user's dataset may not be safe to share, so is not."""
+    if not samples or samples[0].load:
+        return [function(sample) for sample in samples]
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
+        return list(pool.map(function, samples))
