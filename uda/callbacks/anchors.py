@@ -1,0 +1,28 @@
+"""DRMEA's refresh: new source means at the start of each epoch."""
+
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from uda.callbacks.protocols import Anchored
+
+
+class AnchorRefresh(Callback):
+    """The first anchors come from a pass over the source, later ones from the last epoch's batches."""
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+        method: Anchored = pl_module
+        step = trainer.global_step
+        if step % method.data.steps_per_epoch:
+            return
+        if step == 0:
+            labels, layers = (
+                method.data.splits["source"].labels,
+                method.outputs_for("source").layers,
+            )
+            for anchors, features in zip(method.anchors, layers, strict=True):
+                anchors.observe(features, labels)
+        seen = (method.anchors[0].counts > 0).sum()
+        for anchors in method.anchors:
+            anchors.refresh()
+        method.report({"anchors_refreshed": float(seen)}, step)

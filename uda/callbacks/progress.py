@@ -1,0 +1,27 @@
+"""One progress bar for the whole run, whose estimate is the one that a user wants."""
+
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from uda.progress import progress_bar
+
+SHOWN = {"loss/total": "loss", "target_accuracy": "target", "source_validation_accuracy": "source"}
+
+
+class Progress(Callback):
+    bar: Any = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.bar = progress_bar(pl_module.title, pl_module.total_steps, "step", trainer.global_step)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if self.bar.update():
+            values = trainer.callback_metrics
+            self.bar.set_postfix({SHOWN[k]: f"{values[k]:.3f}" for k in SHOWN if k in values})
+
+    def on_train_end(self, *_: Any) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    on_exception = on_train_end

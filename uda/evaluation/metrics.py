@@ -1,0 +1,53 @@
+"""Everything that is measured on a model's outputs. Only here are target labels read."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+from torchmetrics.functional.classification import multiclass_confusion_matrix
+
+from uda.data.datamodule import UNLABELLED, Split
+from uda.errors import Diverged
+from uda.evaluation.scores import cluster_ami, effective_classes, information_maximisation
+from uda.networks.heads import Outputs
+
+
+def confusion_matrix(logits: Tensor, labels: Tensor) -> Tensor:
+    """Counts [K, K] of true class by predicted class, over the labelled rows of [n, K]."""
+    return multiclass_confusion_matrix(
+        logits.argmax(dim=1), labels, logits.shape[1], ignore_index=UNLABELLED, validate_args=False
+    )
+
+
+def class_accuracies(confusion: Tensor) -> Tensor:
+    """[K, K] → [K], NaN for a class with no image."""
+    return confusion.diagonal().double() / confusion.sum(dim=1)
+
+
+def accuracy(confusion: Tensor) -> float:
+    return int(confusion.trace()) / int(confusion.sum())
+
+
+def scored_split(splits: Mapping[str, Split]) -> str | None:
+    """The split on which target accuracy is reported, if it has labels."""
+    name = "target_test" if "target_test" in splits else "target"
+    return name if (splits[name].labels != UNLABELLED).any() else None
+
+
+def measure(splits: Mapping[str, Split], outputs_for: Callable[[str], Outputs]) -> dict[str, float]:
+    target = outputs_for("target")
+    if not torch.isfinite(target.logits).all():
+        raise Diverged("the model's outputs")
+    values = {
+        "information_maximisation": information_maximisation(target.logits),
+        "cluster_ami": cluster_ami(target.logits, target.features),
+        "effective_classes": effective_classes(target.logits),
+    }
+    if held := splits.get("source_validation"):
+        confusion = confusion_matrix(outputs_for("source_validation").logits, held.labels)
+        values["source_validation_accuracy"] = accuracy(confusion)
+    if name := scored_split(splits):
+        confusion = confusion_matrix(outputs_for(name).logits, splits[name].labels)
+        values["target_accuracy"] = accuracy(confusion)
+        values["target_mean_class_accuracy"] = float(class_accuracies(confusion).nanmean())
+    return values

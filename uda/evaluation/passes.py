@@ -1,0 +1,71 @@
+"""The one routine through which every whole-domain pass goes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from uda.data.inputs import Features, Inputs
+from uda.functional.distributed import gather_rows, world
+from uda.progress import progress_bar
+
+# Small batches stay within a CPU's caches; large ones keep a GPU busy.
+IMAGES_PER_BATCH = {"cpu": 8, "cuda": 128}
+FEATURES_PER_BATCH = 1024
+
+Precision = Callable[[], AbstractContextManager[object]]
+
+
+def whole_domain_pass(
+    module: nn.Module,
+    compute: Callable[[Tensor], Sequence[Tensor]],
+    inputs: Inputs,
+    device: torch.device,
+    precision: Precision = nullcontext,
+    alone: bool = False,
+) -> list[Tensor]:
+    """Each output of `compute` for all n rows, in order: float32 [n, ...] on the CPU.
+
+    `module` is in evaluation mode meanwhile. Every rank must call this: each computes a share,
+    with rank 0's batch-norm statistics, and all get the same result. `alone` is for a caller that
+    divides up the work, and shows its progress, itself.
+    """
+    rank, ranks = (0, 1) if alone else world()
+    if ranks > 1:
+        for buffer in module.buffers():
+            if buffer.is_floating_point() and buffer.numel():
+                dist.broadcast(buffer, src=0)
+    count = len(inputs)
+    size = (
+        FEATURES_PER_BATCH if isinstance(inputs, Features) else IMAGES_PER_BATCH.get(device.type, 8)
+    )
+    results: list[Tensor] = []
+    with evaluation_mode(module), progress_bar("Evaluating", count, show=not alone) as bar:
+        for start in range(0, count, size * ranks):
+            rows = min(size * ranks, count - start)
+            share = math.ceil(rows / ranks)
+            # The last row is repeated to give all ranks equal shares, and dropped again below.
+            own = [min(start + rank * share + row, count - 1) for row in range(share)]
+            batch = inputs.finish(inputs.read(own).to(device))
+            with precision():
+                outputs = [output.float() for output in compute(batch)]
+            results = results or [torch.empty(count, *output.shape[1:]) for output in outputs]
+            for result, output in zip(results, outputs, strict=True):
+                result[start : start + rows] = (gather_rows(output) if ranks > 1 else output)[:rows]
+            bar.update(rows)
+    return results
+
+
+@contextmanager
+def evaluation_mode(module: nn.Module) -> Iterator[None]:
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training

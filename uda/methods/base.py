@@ -1,0 +1,180 @@
+"""What every method shares: the backbone, the optimiser, seeding and logging."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arguments
+from uda.callbacks.evaluation import ends_epoch
+from uda.data.datamodule import PairedDataModule
+from uda.data.inputs import Inputs
+from uda.errors import Diverged
+from uda.evaluation.passes import Precision, whole_domain_pass
+from uda.functional import inverse_decay
+from uda.functional.distributed import gather_rows
+from uda.functional.schedules import derive_seed
+from uda.methods.persistence import BackboneLike, Persistent
+from uda.networks import Head, Outputs
+
+
+class Method(Persistent):
+    """A subclass sets `head`, and returns `self.objective(...)` from its `training_step`.
+
+    `backbone` is a `Backbone`, or any module from images to features. A pretrained one learns at
+    `backbone_lr_scale` times `lr`.
+    """
+
+    head: Head
+
+    def __init__(
+        self,
+        backbone: BackboneLike,
+        num_classes: int,
+        *,
+        optimizer: Literal["sgd", "adam"] = "sgd",
+        lr: Positive = 0.01,
+        momentum: Probability = 0.9,
+        nesterov: bool = True,
+        weight_decay: NonNegative = 1e-3,
+        lr_decay: bool = True,
+        backbone_lr_scale: NonNegative = 0.1,
+        seed: Whole = 0,
+    ) -> None:
+        super().__init__(backbone)
+        self.save_hyperparameters(ignore="backbone", logger=False)
+        settings = {name: value for name, value in self.hparams.items() if name != "num_classes"}
+        self.hparams.update(checked_arguments(type(self), settings, "method"))
+        self.num_classes, self.seed, self.lr, self.lr_decay = num_classes, seed, lr, lr_decay
+        self.backbone_lr_scale = backbone_lr_scale if self.backbone.pretrained else 1.0
+        self._optimizer = partial(torch.optim.Adam, weight_decay=weight_decay)
+        if optimizer == "sgd":
+            self._optimizer = partial(
+                torch.optim.SGD,  # type: ignore[arg-type]
+                momentum=momentum,
+                nesterov=nesterov and momentum > 0,
+                weight_decay=weight_decay,
+            )
+        self._unchecked: list[tuple[int, dict[str, Tensor]]] = []
+        self._outputs: dict[str, Outputs] = {}
+        self._total_steps: int | None = None
+
+    @property
+    def title(self) -> str:
+        """The name of this variant in tables."""
+        return type(self).__name__
+
+    @property
+    def data(self) -> PairedDataModule:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    @property
+    def total_steps(self) -> int:
+        return self._total_steps or int(self.trainer.estimated_stepping_batches)
+
+    @classmethod
+    def check_fits(cls, settings: Mapping[str, Any], classes: int, batch_size: int) -> None:
+        """Refuse settings that do not suit the data. Runs call this before any download."""
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit":
+            self.check_fits(self.hparams, self.num_classes, self.data.batch_size)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Normalised images [b, 3, h, w], or their backbone features → logits [b, K]."""
+        return self.head(self._features(images)).logits
+
+    def embed(self, *batches: Tensor) -> Tensor:
+        """The backbone features of these batches, taken in one pass, with the rows of all ranks."""
+        features = self._features(torch.cat(batches) if len(batches) > 1 else batches[0])
+        if self.trainer.world_size == 1:
+            return features
+        return torch.cat([gather_rows(part) for part in features.split(list(map(len, batches)))])
+
+    def objective(
+        self, terms: Mapping[str, tuple[float, Tensor]], **others: Tensor | float
+    ) -> Tensor:
+        """Σ weight·term. Logs each term, unweighted, as `loss/<name>`, and `others` as they are."""
+        total = torch.stack([term if w == 1 else w * term for w, term in terms.values()]).sum()
+        losses = {f"loss/{name}": term.detach() for name, (_, term) in terms.items()}
+        step = self.global_step + 1
+        # Reading a value makes a GPU wait, so terms are checked only when they are logged or saved.
+        self._unchecked.append((step, losses))
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if step == 1 or step % every == 0 or ends_epoch(self, step):
+            self._check_terms()
+            values = {"loss/total": total.detach(), "lr": self.learning_rate(), **losses, **others}
+            self.report({name: float(value) for name, value in values.items()}, step)
+        return total
+
+    def learning_rate(self) -> float:
+        return self.lr * (inverse_decay(self.global_step) if self.lr_decay else 1)
+
+    def outputs_for(self, split: str) -> Outputs:
+        """The current model on a whole split, on the CPU. Callers between two steps share a pass."""
+        if split not in self._outputs:
+            precision = self.trainer.precision_plugin.forward_context
+            self._outputs[split] = self.evaluate(self.data.splits[split].inputs, precision)
+        return self._outputs[split]
+
+    def evaluate(self, inputs: Inputs, precision: Precision = nullcontext) -> Outputs:
+        def compute(batch: Tensor) -> list[Tensor]:
+            logits, layers = self.head(self._features(batch))
+            return [logits, *layers]
+
+        logits, *layers = whole_domain_pass(self, compute, inputs, self.device, precision)
+        return Outputs(logits, tuple(layers))
+
+    def report(self, values: Mapping[str, float], step: int) -> None:
+        """Log at once. `self.log` would deliver a step's values after its checkpoint is written."""
+        values = {"epoch": max(step - 1, 0) // self.data.steps_per_epoch, **values}
+        self.trainer.callback_metrics.update({k: torch.tensor(v) for k, v in values.items()})
+        for logger in self.loggers:
+            logger.log_metrics(dict(values), step)
+
+    def check_finite(self) -> None:
+        self._check_terms()
+        # A sum is finite only if all its parts are, and is much quicker to test.
+        if (
+            not torch.stack([p.sum() for p in self.parameters() if p.requires_grad])
+            .isfinite()
+            .all()
+        ):
+            raise Diverged(f"the weights after step {self.global_step}")
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        trained = [(name, p) for name, p in self.named_parameters() if p.requires_grad]
+        backbone = [p for name, p in trained if name.startswith("backbone.")]
+        new_layers = [p for name, p in trained if not name.startswith("backbone.")]
+        groups = [{"params": new_layers, "lr_scale": 1.0}]
+        if backbone:
+            groups.append({"params": backbone, "lr_scale": self.backbone_lr_scale})
+        return self._optimizer(groups, lr=self.lr, fused=self.device.type in ("cpu", "cuda"))
+
+    def on_train_start(self) -> None:
+        self._total_steps = int(self.trainer.estimated_stepping_batches)
+        self._outputs.clear()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        self._outputs.clear()
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = group["lr_scale"] * self.learning_rate()
+        seed = derive_seed(self.seed, "dropout", self.global_step, self.global_rank)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _features(self, inputs: Tensor) -> Tensor:
+        return inputs if inputs.ndim == 2 else self.backbone(inputs)
+
+    def _check_terms(self) -> None:
+        pending, self._unchecked = self._unchecked, []
+        values = [value for _, losses in pending for value in losses.values()]
+        if values and not torch.stack(values).isfinite().all():
+            for step, losses in pending:
+                if names := [name for name, value in losses.items() if not value.isfinite()]:
+                    raise Diverged(f"{' and '.join(names)} at step {step}")

@@ -1,0 +1,72 @@
+"""What a method adds to a Lightning checkpoint, so that the file is complete in itself."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from uda.callbacks.storage import FORMAT_VERSION
+from uda.data.transforms import Preprocessing
+from uda.errors import UdaError
+from uda.networks import Backbone
+
+BackboneLike = Backbone | nn.Module | Mapping[str, Any]
+
+
+class Persistent(LightningModule):
+    """Holds the backbone, class names and preprocessing. A mapping is a stored `Backbone.spec`."""
+
+    def __init__(self, backbone: BackboneLike) -> None:
+        super().__init__()
+        self._awaits_weights = isinstance(backbone, Mapping)
+        if isinstance(backbone, Mapping):
+            backbone = Backbone.from_spec(backbone)
+        self.backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
+        self.classes: list[str] = []
+        self.preprocessing = Preprocessing()
+
+    def setup(self, stage: str) -> None:
+        if data := getattr(self.trainer, "datamodule", None):
+            self.classes, self.preprocessing = data.classes, data.preprocessing
+
+    def trained_state(self) -> dict[str, Tensor]:
+        """The state dict, without a frozen backbone."""
+        state = self.state_dict()
+        if not self.backbone.frozen:
+            return state
+        return {name: value for name, value in state.items() if not name.startswith("backbone.")}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "optimizer_states" in checkpoint:
+            checkpoint["state_dict"] = self.trained_state()
+        checkpoint["hyper_parameters"]["backbone"] = self.backbone.spec
+        checkpoint["format_version"] = FORMAT_VERSION
+        checkpoint["method"] = f"{type(self).__module__}.{type(self).__qualname__}"
+        checkpoint["classes"] = self.classes
+        checkpoint["preprocessing"] = asdict(self.preprocessing)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.classes = checkpoint["classes"]
+        self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
+        state = checkpoint["state_dict"]
+        if not any(name.startswith("backbone.") for name in state):
+            backbone = self._pretrained_backbone() if self._awaits_weights else self.backbone
+            state.update(backbone.state_dict(prefix="backbone."))
+        # Per-image state starts empty, since only the data knows its length.
+        for name, buffer in self.named_buffers():
+            if buffer.numel() == 0 and name in state:
+                buffer.resize_(state[name].shape)
+
+    def _pretrained_backbone(self) -> Backbone:
+        spec, origin = self.backbone.spec, self.backbone.origin
+        if not spec["pretrained"]:
+            raise UdaError("This checkpoint omits its frozen backbone. Use model.ckpt.")
+        return Backbone.create(
+            origin["library"],
+            origin["name"],
+            weights=origin["weights"],
+            frozen=True,
+            image_size=spec["image_size"],
+        )

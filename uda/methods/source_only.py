@@ -1,0 +1,24 @@
+"""No adaptation: the baseline that every method has to beat."""
+
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from uda.data import PairedBatch
+from uda.methods.base import BackboneLike, Method
+from uda.networks import bottleneck_head
+
+
+class SourceOnly(Method):
+    """L = L_source. No target image passes through in training mode, or batch norm would adapt."""
+
+    title = "source only"
+
+    def __init__(self, backbone: BackboneLike, num_classes: int, **training: Any) -> None:
+        super().__init__(backbone, num_classes, **training)
+        self.head = bottleneck_head(self.backbone.width, num_classes)
+
+    def training_step(self, batch: PairedBatch) -> Tensor:
+        source = self.head(self.embed(batch.source.images))
+        return self.objective({"source": (1, F.cross_entropy(source.logits, batch.source.labels))})
