@@ -1,0 +1,1 @@
+"""The Hydra config groups, installed as the package `uda.conf`."""

@@ -1,0 +1,4 @@
+# Any timm model: backbone.name=convnext_tiny.
+label: ${.name}
+library: timm
+name: ???

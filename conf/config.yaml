@@ -1,0 +1,50 @@
+defaults:
+  - _self_
+  - method: rsda
+  - backbone: small_cnn  # Before dataset, which may choose another.
+  - dataset: demo
+  - trainer: auto
+  - logger: csv
+  - experiment: null
+
+task: ${dataset.default_task}
+seed: 0
+selection: last
+experiment_name: ${dataset.name}
+
+runs_root: runs
+run_dir: null
+ckpt_path: null
+cache_dir: null  # ~/.cache/uda
+cache_limit_gb: 50
+
+# ${recipe:x} is x from the block of the method's `recipes` that suits the backbone and dataset.
+dataset:
+  batch_size: ${recipe:batch_size}
+  steps_per_epoch: ${recipe:steps_per_epoch,null}
+  epoch_over: ${recipe:epoch_over,larger}
+  crop: ${recipe:crop,random}
+  flip: ${recipe:flip,true}
+  image_size: ${backbone.image_size}
+  holdout: 0
+  target_test: null
+  skip_unreadable: false
+  num_workers: 0
+  default_task: null
+  tasks: "null"
+
+backbone:
+  pretrained: true
+  frozen: ${oc.select:dataset.freezes_backbone,false}
+  weights: null
+  image_size: 224
+
+trainer:
+  max_epochs: ${recipe:max_epochs}
+  max_steps: null
+  precision: auto
+  devices: 1
+  num_nodes: 1
+  compile: false
+  log_every_n_steps: 10
+  checkpoint_minutes: 10

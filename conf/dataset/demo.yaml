@@ -1,0 +1,11 @@
+# @package _global_
+# Handwritten digits, and a synthetic shift of them. Needs no download.
+defaults:
+  - override /backbone: small_cnn
+
+dataset:
+  _target_: uda.data.demo.demo
+  name: demo
+  default_task: digits-blended
+  tasks: digits-blended
+  image_size: 16

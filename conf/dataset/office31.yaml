@@ -1,0 +1,11 @@
+# @package _global_
+# Office-31: amazon, dslr, webcam.
+defaults:
+  - override /backbone: resnet50
+
+dataset:
+  _target_: uda.data.benchmarks.office31
+  name: office31
+  root: null
+  default_task: A-W
+  tasks: A-W,A-D,D-A,W-A,D-W,W-D

@@ -1,0 +1,11 @@
+# @package _global_
+# VisDA-2017: rendered to real.
+defaults:
+  - override /backbone: resnet101
+
+dataset:
+  _target_: uda.data.benchmarks.visda
+  name: visda
+  root: null
+  default_task: train-validation
+  tasks: train-validation

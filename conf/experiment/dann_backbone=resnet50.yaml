@@ -1,0 +1,14 @@
+# @package _global_
+# DANN on VisDA-2017. Settings: `recipes` in method/dann.yaml.
+defaults:
+  - override /method: dann
+  - override /dataset: resnet50
+  - override /backbone: resnet101
+
+experiment_name: dann_backbone=resnet50
+selection: last
+
+hydra:
+  sweeper:
+    params:
+      task: ${dataset.tasks}

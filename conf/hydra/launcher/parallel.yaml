@@ -1,0 +1,7 @@
+# joblib: several runs at a time on this machine.
+defaults:
+  - joblib
+  - _self_
+
+n_jobs: 2
+batch_size: 1

@@ -1,0 +1,21 @@
+# Domain-adversarial training, in the Transfer Learning Library's recipe.
+_target_: uda.methods.DANN
+name: dann
+
+ramp_horizon: ${recipe:ramp_horizon}
+discriminator_width: 1024
+
+optimizer: sgd
+lr: 0.01
+momentum: 0.9
+nesterov: true
+weight_decay: 0.001
+lr_decay: true
+backbone_lr_scale: 0.1
+
+recipes:  # Fine-tuning ramps over 10,000 steps.
+  default: {batch_size: 32, max_epochs: 20, steps_per_epoch: 1000, crop: resized, ramp_horizon: 0.5}
+  office_home: {max_epochs: 30, ramp_horizon: 0.3333333333333333}
+  visda: {max_epochs: 30, ramp_horizon: 0.3333333333333333, crop: center}
+  frozen: {batch_size: 36, max_epochs: 12, steps_per_epoch: 100, ramp_horizon: 1.0}
+  scratch: {max_epochs: 10, steps_per_epoch: 100, crop: whole, flip: false, ramp_horizon: 1.0}

@@ -1,0 +1,18 @@
+# No adaptation, on DANN's optimiser and lengths.
+_target_: uda.methods.SourceOnly
+name: source_only
+
+optimizer: sgd
+lr: 0.01
+momentum: 0.9
+nesterov: true
+weight_decay: 0.001
+lr_decay: true
+backbone_lr_scale: 0.1
+
+recipes:
+  default: {batch_size: 32, max_epochs: 20, steps_per_epoch: 1000, crop: resized}
+  office_home: {max_epochs: 30}
+  visda: {max_epochs: 30, crop: center}
+  frozen: {batch_size: 36, max_epochs: 12, steps_per_epoch: 100}
+  scratch: {max_epochs: 10, steps_per_epoch: 100, crop: whole, flip: false}

@@ -1,0 +1,3 @@
+# Every visible GPU, with synchronised batch norm.
+accelerator: gpu
+devices: auto

@@ -1,0 +1,3 @@
+from uda.commands.main import main
+
+main()

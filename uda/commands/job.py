@@ -1,0 +1,82 @@
+"""One job of `uda train`, in whichever process Hydra's launcher has put it."""
+
+import signal
+import traceback
+from typing import TYPE_CHECKING, Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from uda.commands.console import configure_console, is_first_rank, print_error
+from uda.commands.sweep import record_outcome
+from uda.errors import Stopped, UdaError
+from uda.runs.recipes import resolved
+
+if TYPE_CHECKING:
+    from uda.runs.training import Run
+
+
+def run_job(config: DictConfig) -> None:
+    """In a sweep a failure is recorded, and the next job goes ahead."""
+    configure_console()
+    in_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
+    if in_sweep:
+        record_outcome("stopped", "The same command resumes it.")
+    try:
+        run = _train(resolved(config))
+    except Stopped as stop:
+        if stop.signal_number == getattr(signal, "SIGUSR2", None):
+            _requeue()
+        raise
+    except Exception as error:
+        if not in_sweep:
+            raise
+        print_error(error) if isinstance(error, UdaError) else traceback.print_exc()
+        record_outcome("failed", (str(error) or type(error).__name__).splitlines()[0])
+        return
+    if is_first_rank():
+        print(describe(run))
+    if in_sweep:
+        record_outcome("skipped" if run.skipped else "finished", str(run.folder))
+
+
+def describe(run: "Run") -> str:
+    result = run.result
+    subject = f"{result['title']}, {result['dataset']} {result['task']}, seed {result['seed']}"
+    lines = [f"{subject}: {'finished earlier' if run.skipped else 'finished'}"]
+    if result["target_accuracy"] is not None:
+        overall, mean = result["target_accuracy"], result["target_mean_class_accuracy"]
+        lines.append(f"  target accuracy: {overall:.1%} overall, {mean:.1%} per-class mean")
+    scores = [
+        f"information maximisation {result['information_maximisation']:.3f}",
+        f"cluster AMI {result['cluster_ami']:.3f}",
+    ]
+    if result["source_validation_accuracy"] is not None:
+        scores.insert(0, f"source validation {result['source_validation_accuracy']:.1%}")
+    lines.append(f"  label-free scores: {', '.join(scores)}")
+    lines.append(
+        f"  model: step {result['selected_step']} of {result['steps']}, selection={result['selection']}"
+    )
+    return "\n".join([*lines, f"  files: {run.folder}"])
+
+
+def _train(config: dict[str, Any]) -> "Run":
+    from uda.commands.ranks import train_on_ranks
+    from uda.runs.cluster import place
+    from uda.runs.hardware import reuse_freed_memory
+    from uda.runs.settings import Settings
+    from uda.runs.training import train
+
+    settings = Settings.parse(config)
+    placement = place(settings.trainer)
+    if placement.processes > 1 and not placement.launched:
+        return train_on_ranks(config, placement.processes)
+    reuse_freed_memory()
+    return train(settings)
+
+
+def _requeue() -> None:
+    """Now that the run has saved, let submitit's handler put the job back in the queue."""
+    if callable(handler := signal.getsignal(signal.SIGUSR2)):
+        handler(signal.SIGUSR2, None)

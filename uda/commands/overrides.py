@@ -1,0 +1,69 @@
+"""The command line as Hydra needs it."""
+
+import os
+import re
+
+from uda.errors import UdaError
+
+PATH_SETTING = re.compile(
+    r"\+{0,2}(runs_root|run_dir|ckpt_path|cache_dir|backbone\.weights"
+    r"|dataset\.(root|source|target|target_test|lists\.\w+\.root))"
+)
+PATH_FLAGS = ("--config-path", "-cp", "--config-dir", "-cd")
+VALUE_FLAGS = (
+    *PATH_FLAGS,
+    "--config-name",
+    "-cn",
+    "--cfg",
+    "-c",
+    "--package",
+    "-p",
+    "--info",
+    "-i",
+)
+
+
+def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Flags and overrides apart, since Hydra accepts no flag between two overrides."""
+    flags: list[str] = []
+    overrides = []
+    for argument in arguments:
+        flag, _, value = argument.partition("=")
+        if flags and flags[-1] in PATH_FLAGS:
+            flags.append(_existing_folder(argument))
+        elif flag in PATH_FLAGS and value:
+            flags += [flag, _existing_folder(value)]
+        elif argument.startswith("-") or (flags and flags[-1] in VALUE_FLAGS):
+            flags.append(argument)
+        else:
+            overrides.append(_literal_path(argument))
+    return flags, overrides
+
+
+def unquoted(value: str) -> str:
+    """A path is literal, but may come with the quotes that Hydra's own grammar would need."""
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    if not is_quoted or os.path.lexists(value):
+        return value
+    return value[1:-1].replace("\\" + value[0], value[0])
+
+
+def _literal_path(override: str) -> str:
+    """Quote a path, whose accents, spaces, brackets and commas Hydra's grammar would not take."""
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    key, equals, value = override.partition("=")
+    if not equals and not key.startswith("~"):
+        raise UdaError(
+            f"Expected SETTING=VALUE, but got {override!r}. Quote a value that has spaces."
+        )
+    if not PATH_SETTING.fullmatch(key) or value == "null":
+        return override
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", unquoted(value))
+    return f"{key}={QuotedString(text, Quote.single).with_quotes()}"
+
+
+def _existing_folder(path: str) -> str:
+    if not os.path.isdir(path):
+        raise UdaError(f"{path} is not a folder of configs.")
+    return os.path.abspath(path)

@@ -1,0 +1,122 @@
+"""One job on several local devices: a fresh process for each, and a parent that watches them.
+
+Lightning would start the other ranks by running the command again, which in a sweep is the whole
+sweep. These processes get the job's resolved settings, in the environment that torchrun would give.
+"""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from uda.callbacks.checkpoints import STOP_SIGNALS
+from uda.commands.console import configure_console
+from uda.errors import Stopped, UdaError
+from uda.files import write_atomically
+from uda.runs.hardware import reuse_freed_memory
+from uda.runs.settings import Settings
+from uda.runs.training import Run, train
+
+# How long the first rank may take to close its files and W&B run after another has left.
+GRACE_SECONDS = 20
+
+
+def train_on_ranks(config: dict[str, Any], count: int) -> Run:
+    with tempfile.TemporaryDirectory(prefix="uda-") as name:
+        mailbox = Path(name)
+        write_atomically(mailbox / "config.json", json.dumps(config))
+        codes, received = _supervise(mailbox, count)
+        if received:
+            raise Stopped(received[0])
+        if (mailbox / "error.json").exists():
+            raise UdaError(json.loads((mailbox / "error.json").read_bytes()))
+        if stops := [code - 128 for code in codes if code - 128 in STOP_SIGNALS]:
+            raise Stopped(stops[0])
+        if any(codes):
+            raise UdaError(
+                f"The ranks ended with exit codes {codes}. The same command resumes the run."
+            )
+        folder, skipped = json.loads((mailbox / "run.json").read_bytes())
+        return Run(Path(folder), skipped)
+
+
+def _supervise(mailbox: Path, count: int) -> tuple[list[int], list[int]]:
+    """The ranks' exit codes, and the stop signals that were passed on to them."""
+    ranks: list[subprocess.Popen[bytes]] = []
+    received: list[int] = []
+
+    def forward(number: int, frame: Any) -> None:
+        received.append(number)
+        for rank in ranks:
+            rank.send_signal(number)
+
+    handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
+    try:
+        command = [sys.executable, "-m", __name__, str(mailbox)]
+        for environment in _environments(count):
+            if not received:
+                ranks.append(subprocess.Popen(command, env=environment, stdin=subprocess.PIPE))
+        deadline = float("inf")
+        while None in (codes := [rank.poll() for rank in ranks]) and time.monotonic() < deadline:
+            if any(codes):
+                grace = GRACE_SECONDS if codes[0] is None else 0
+                deadline = min(deadline, time.monotonic() + grace)
+            time.sleep(0.05)
+    finally:
+        for rank in ranks:
+            rank.kill()
+            rank.communicate()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return [rank.returncode for rank in ranks], received
+
+
+def _environments(count: int) -> list[dict[str, str]]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    shared = {"OMP_NUM_THREADS": max(1, torch.get_num_threads() // count), **os.environ}
+    shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "TORCHELASTIC_RUN_ID": "uda"}
+    shared |= {"WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count, "GROUP_RANK": 0}
+    return [
+        {name: str(value) for name, value in (shared | {"RANK": rank, "LOCAL_RANK": rank}).items()}
+        for rank in range(count)
+    ]
+
+
+def _be_a_rank(mailbox: Path) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    configure_console()
+    reuse_freed_memory()
+    try:
+        run = train(Settings.parse(json.loads((mailbox / "config.json").read_bytes())))
+    except UdaError as error:
+        write_atomically(mailbox / "error.json", json.dumps(str(error)))
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except RuntimeError:
+        # A lost connection is only the echo of another rank's error, which the parent reports.
+        if not (mailbox / "error.json").exists():
+            raise
+        sys.exit(1)
+    write_atomically(mailbox / "run.json", json.dumps([str(run.folder), run.skipped]))
+
+
+def _exit_with_parent() -> None:
+    """The parent holds the other end of stdin, which closes even if it is killed outright."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    _be_a_rank(Path(sys.argv[1]))

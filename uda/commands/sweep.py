@@ -1,0 +1,49 @@
+"""A sweep's summary. Jobs may run on other machines, so each leaves its outcome in a file."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+from uda.commands.console import is_first_rank
+from uda.files import write_atomically
+
+
+def record_outcome(status: str, detail: str) -> None:
+    if is_first_rank():
+        hydra = HydraConfig.get()
+        outcome = {"status": status, "detail": detail, "overrides": list(hydra.overrides.task)}
+        write_atomically(Path(hydra.runtime.output_dir) / "outcome.json", json.dumps(outcome))
+
+
+class Sweep(Callback):
+    """Hydra tells only callbacks where a sweep's folder is."""
+
+    folder: Path | None = None
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        Sweep.folder = Path(config.hydra.sweep.dir)
+
+    @classmethod
+    def summarise(cls) -> int:
+        """Print how the jobs ended, and return the number that did not finish."""
+        folder, cls.folder = cls.folder, None
+        files = folder.glob("*/outcome.json") if folder and is_first_rank() else []
+        outcomes = [
+            json.loads(f.read_bytes()) for f in sorted(files, key=lambda f: f.parent.name.zfill(9))
+        ]
+        if not outcomes:
+            return 0
+        counts = Counter(outcome["status"] for outcome in outcomes)
+        tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+        print(f"\nSweep of {len(outcomes)} jobs: {tally}.")
+        shared = set.intersection(*(set(outcome["overrides"]) for outcome in outcomes))
+        unfinished = [o for o in outcomes if o["status"] not in ("finished", "skipped")]
+        for outcome in unfinished:
+            job = " ".join(override for override in outcome["overrides"] if override not in shared)
+            print(f"  {outcome['status']}: {job}: {outcome['detail']}")
+        return len(unfinished)

@@ -1,0 +1,68 @@
+"""The text of `--help`."""
+
+import textwrap
+
+from uda.runs.recipes import GROUPS, choices
+
+COMMANDS = {
+    "train": """\
+uda train [-m] [GROUP=CHOICE ...] [SETTING=VALUE ...]
+
+Adapt a classifier. The same command again resumes a broken run and skips a finished one.
+
+  uda train dataset=custom dataset.source=DIR_OR_LIST dataset.target=DIR_OR_LIST
+  uda train method=rsda dataset=office31 dataset.root=DIR task=A-W
+  uda train -m experiment=office31_frozen dataset.root=DIR method=dann,rsda seed=0,1,2
+
+  -m                      sweep over comma-separated values, and over an experiment's tasks
+  --cfg job --resolve     print every setting, and do not train
+  --config-dir DIR        look for more choices in DIR/method/, DIR/dataset/, ...
+  --config-path RUN       repeat the settings of a run's folder
+  selection=              last, source_validation_accuracy, information_maximisation, cluster_ami
+  hydra/launcher=         parallel, local, slurm""",
+    "predict": """\
+uda predict checkpoint=FILE images=DIR_OR_LIST [output=predictions.csv]
+
+Classify new images with a run's checkpoints/model.ckpt.
+
+  top_k=1                 how many classes to give for each image
+  skip_unreadable=false   succeed even if some files cannot be read
+  root=DIR                where a list's paths start
+  domain=, split=         which rows of a CSV file to take
+  device=auto             cpu, cuda, cuda:1, ...""",
+    "report": """\
+uda report RUNS_DIR [output=DIR]
+
+For a folder of runs: their table beside the published figures, also written as results.md,
+results.csv and results.tex. For one run's folder: its figures and report.html.
+
+  output=DIR              where to write; by default RUNS_DIR
+  published=true          false leaves out the published rows
+  tsne=TASK               also draw this task's features, one column per method""",
+    "export": """\
+uda export checkpoint=FILE [output=model.onnx]
+
+Write a model that runs without uda: ONNX, or torch.export if the name ends in .pt2.""",
+}
+
+
+def usage(command: str | None = None) -> str:
+    if command not in (None, "train"):
+        return f"usage: {COMMANDS[command]}"
+    groups = "\n".join(
+        textwrap.fill(
+            ", ".join(choices(group)),
+            96,
+            initial_indent=f"  {group + '=':13}",
+            subsequent_indent=" " * 15,
+        )
+        for group in GROUPS
+    )
+    if command:
+        return f"usage: {COMMANDS[command]}\n\nGroups:\n{groups}"
+    synopses = "\n".join(f"  {text.splitlines()[0]}" for text in COMMANDS.values())
+    return (
+        "Unsupervised domain adaptation: labelled images of one domain and unlabelled images of\n"
+        f"another go in, a classifier for the second comes out.\n\n{synopses}\n\n"
+        f"Groups of `uda train`:\n{groups}\n\n`uda COMMAND --help` says more."
+    )

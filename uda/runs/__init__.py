@@ -1,0 +1,1 @@
+"""One run from settings to a finished folder, and the Python API."""

@@ -1,0 +1,66 @@
+"""Which process this is among those of a run, and on what it computes."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+from lightning.pytorch.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+
+from uda.errors import UdaError
+from uda.runs.settings import TrainerSettings
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`devices` are those of this node. `launched` says that each has its process already."""
+
+    accelerator: str
+    devices: list[int]
+    nodes: int
+    environment: ClusterEnvironment
+    launched: bool
+
+    @property
+    def processes(self) -> int:
+        return len(self.devices) * self.nodes
+
+    @property
+    def is_first(self) -> bool:
+        return not self.launched or self.environment.global_rank() == 0
+
+    @property
+    def device(self) -> torch.device:
+        if self.accelerator == "cpu":
+            return torch.device("cpu")
+        return torch.device("cuda", self.devices[self.environment.local_rank() * self.launched])
+
+
+def place(trainer: TrainerSettings) -> Placement:
+    """Under torchrun or srun, the launcher's process counts replace the settings'."""
+    gpus = 0 if trainer.accelerator == "cpu" else torch.cuda.device_count()
+    if trainer.accelerator in ("gpu", "cuda") and not gpus:
+        raise UdaError("No CUDA GPU is visible. Use trainer=cpu, or trainer=ddp_cpu.")
+    environment: ClusterEnvironment = LightningEnvironment()
+    wanted = trainer.devices
+    count = len(wanted) if isinstance(wanted, list) else gpus or 1 if wanted == "auto" else wanted
+    nodes, launched = trainer.num_nodes, True
+    if TorchElasticEnvironment.detect():
+        environment, count = TorchElasticEnvironment(), int(os.environ["LOCAL_WORLD_SIZE"])
+        nodes = environment.world_size() // count
+    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        environment = SLURMEnvironment(auto_requeue=False)
+        nodes = int(os.environ["SLURM_NNODES"])
+        count = environment.world_size() // nodes
+    elif nodes > 1:
+        raise UdaError(f"trainer.num_nodes={nodes} needs torchrun or Slurm to start the nodes.")
+    else:
+        launched = False
+    devices = wanted if isinstance(wanted, list) and len(wanted) == count else list(range(count))
+    if gpus and max(devices) >= gpus:
+        raise UdaError(f"trainer.devices={wanted}, but only {gpus} GPUs are visible.")
+    return Placement("cuda" if gpus else "cpu", devices, nodes, environment, launched)

@@ -1,0 +1,25 @@
+"""Choices that depend on the machine, and leave a run's identity alone."""
+
+import ctypes
+import platform
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def automatic_precision(accelerator: str) -> str:
+    """bf16 where the hardware has instructions for it; emulated, it is slower than float32."""
+    if accelerator == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return "bf16-mixed" if native else "32-true"
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel and faulting it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,143 @@
+"""A trained model on new images, from its checkpoint alone."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from uda.callbacks.storage import read_checkpoint
+from uda.data import Domain, Sample, read_domain
+from uda.data.folders import walk_images
+from uda.data.images import why_unreadable
+from uda.data.inputs import map_in_threads
+from uda.errors import UdaError
+from uda.evaluation.passes import IMAGES_PER_BATCH
+from uda.methods import Method
+from uda.networks import Backbone
+from uda.networks.libraries import import_subclass
+from uda.progress import progress_bar
+
+
+class Prediction(NamedTuple):
+    """`top` holds the likeliest classes with their probabilities, starting with `prediction`."""
+
+    path: str
+    prediction: str
+    confidence: float
+    top: list[tuple[str, float]]
+
+
+class Model(nn.Module):
+    """Normalised images [b, 3, size, size] → class probabilities [b, K]."""
+
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.backbone, self.head = method.backbone, method.head
+        self.classes, self.preprocessing = method.classes, method.preprocessing
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.head(self.backbone(images)).logits.softmax(dim=1)
+
+    def predict(
+        self, images: Any, top_k: int = 1, on_unreadable: Callable[[str], None] | None = None
+    ) -> Iterator[Prediction]:
+        """Predictions in input order, a batch at a time.
+
+        `images` is a folder, a list file, a dataset, or one image. An unreadable file raises,
+        unless `on_unreadable` is there to take its message.
+        """
+        if top_k < 1:
+            raise UdaError(f"top_k={top_k}: choose 1 to {len(self.classes)}.")
+        samples, count = _samples(images)
+        return self._stream(samples, count, min(top_k, len(self.classes)), on_unreadable)
+
+    def _stream(
+        self,
+        samples: Iterator[Sample],
+        count: int,
+        top_k: int,
+        on_unreadable: Callable[[str], None] | None,
+    ) -> Iterator[Prediction]:
+        device = next(self.parameters()).device
+        with progress_bar("Predicting", count) as bar:
+            while batch := list(itertools.islice(samples, IMAGES_PER_BATCH.get(device.type, 8))):
+                paths, squares = [], []
+                for sample, square in zip(batch, map_in_threads(self._square, batch), strict=True):
+                    if not isinstance(square, str):
+                        paths.append(sample.path)
+                        squares.append(square)
+                    elif on_unreadable:
+                        on_unreadable(square)
+                    else:
+                        raise UdaError(f"Cannot read {square}.")
+                if squares:
+                    yield from self._predictions(
+                        paths, torch.from_numpy(np.stack(squares)).to(device), top_k
+                    )
+                bar.update(len(batch))
+
+    def _square(self, sample: Sample) -> np.ndarray | str:
+        try:
+            return self.preprocessing.square(sample.open())
+        except Exception as error:  # Decoders raise many kinds of error on damaged files.
+            return f"{sample.path}: {why_unreadable(sample.path, error)}"
+
+    @torch.no_grad()
+    def _predictions(self, paths: list[str], squares: torch.Tensor, top_k: int) -> list[Prediction]:
+        values, numbers = self(self.preprocessing(squares)).topk(top_k, dim=1)
+        tops = (
+            [(self.classes[number], value) for number, value in zip(*row, strict=True)]
+            for row in zip(numbers.tolist(), values.tolist(), strict=True)
+        )
+        return [Prediction(path, *top[0], top) for path, top in zip(paths, tops, strict=True)]
+
+
+def load(
+    checkpoint: str | Path,
+    *,
+    device: torch.device | str = "cpu",
+    backbone: nn.Module | None = None,
+    method: type[Method] | None = None,
+) -> Model:
+    """The model in a checkpoint, or in a run's folder.
+
+    `backbone` and `method` are needed only for a module or class that cannot be imported by name.
+    """
+    path = Path(checkpoint).expanduser()
+    stored = read_checkpoint(path / "checkpoints/model.ckpt" if os.path.isdir(path) else path)
+    if "hyper_parameters" not in stored:
+        raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
+    cls = method or import_subclass(stored["method"], Method, "the checkpoint")
+    arguments = dict(stored["hyper_parameters"])
+    if backbone is not None:
+        spec = arguments["backbone"]
+        arguments["backbone"] = (
+            backbone if isinstance(backbone, Backbone) else Backbone(backbone, **spec)
+        )
+    module = cls(**arguments)
+    module.on_load_checkpoint(stored)
+    try:
+        module.load_state_dict(stored["state_dict"])
+    except RuntimeError as error:
+        raise UdaError(
+            f"{path} does not fit its network: {str(error).splitlines()[1].strip()[:200]}"
+        ) from error
+    return Model(module).to(device).eval()
+
+
+def _samples(images: Any) -> tuple[Iterator[Sample], int]:
+    """A folder is walked twice, to count and to predict, so that its paths are never all held."""
+    if isinstance(images, str | Path) and os.path.isdir(folder := os.path.expanduser(images)):
+        folder = os.path.abspath(folder)
+        if count := sum(1 for _ in walk_images(folder)):
+            return map(Sample, walk_images(folder)), count
+    if isinstance(images, list | tuple) and all(isinstance(i, str | Path) for i in images):
+        images = Domain("images", [Sample(os.fspath(path)) for path in images])
+    domain = read_domain([images] if isinstance(images, Image.Image) else images)
+    return iter(domain.samples), len(domain)
