@@ -3,7 +3,7 @@ _target_: uda.methods.DANN
 name: dann
 
 ramp_horizon: ${recipe:ramp_horizon}
-discriminator_width: 1024
+discriminator_width: ${recipe:discriminator_width,1024}
 
 optimizer: sgd
 lr: 0.01
@@ -18,4 +18,6 @@ recipes:  # Fine-tuning ramps over 10,000 steps.
   office_home: {max_epochs: 30, ramp_horizon: 0.3333333333333333}
   visda: {max_epochs: 30, ramp_horizon: 0.3333333333333333, crop: center}
   frozen: {batch_size: 36, max_epochs: 12, steps_per_epoch: 100, ramp_horizon: 1.0}
-  scratch: {max_epochs: 10, steps_per_epoch: 100, crop: whole, flip: false, ramp_horizon: 1.0}
+  scratch:
+    {max_epochs: 10, steps_per_epoch: 100, crop: whole, flip: false, ramp_horizon: 1.0,
+     discriminator_width: 256}

@@ -7,7 +7,7 @@ robust: true
 entropy: true
 entropy_weight: ${recipe:entropy_weight}
 radius: ${recipe:radius,null}  # null: the bound of Eq. 8
-discriminator_width: 1024
+discriminator_width: ${recipe:discriminator_width,1024}
 dropout: 0.5
 pi_cap: 0.5
 
@@ -38,4 +38,4 @@ recipes:  # Fine-tuning lasts as long as the first phase and the stages together
     {batch_size: 64, max_epochs: 28, steps_per_epoch: 2500,
      first_phase_steps: 20000, stages: 10, stage_steps: 5000, stage_lr: 0.003}
   frozen: {max_epochs: 12}
-  scratch: {batch_size: 32, max_epochs: 10, crop: whole, flip: false}
+  scratch: {batch_size: 32, max_epochs: 10, crop: whole, flip: false, discriminator_width: 256}

@@ -64,7 +64,7 @@ def describe(run: "Run") -> str:
 def _train(config: dict[str, Any]) -> "Run":
     from uda.commands.ranks import train_on_ranks
     from uda.runs.cluster import place
-    from uda.runs.hardware import reuse_freed_memory
+    from uda.runs.hardware import tune_process
     from uda.runs.settings import Settings
     from uda.runs.training import train
 
@@ -72,7 +72,7 @@ def _train(config: dict[str, Any]) -> "Run":
     placement = place(settings.trainer)
     if placement.processes > 1 and not placement.launched:
         return train_on_ranks(config, placement.processes)
-    reuse_freed_memory()
+    tune_process()
     return train(settings)
 
 

@@ -12,7 +12,7 @@ from uda.commands.options import parse_options, refuse_overwriting
 from uda.data import read_domain
 from uda.errors import UdaError
 from uda.evaluation.spreadsheets import write_csv
-from uda.runs.hardware import reuse_freed_memory
+from uda.runs.hardware import tune_process
 from uda.runs.prediction import load
 from uda.runs.settings import Group, Place
 
@@ -34,7 +34,7 @@ class Options(Group):
 def run(arguments: list[str]) -> None:
     options = parse_options(arguments, Options)
     refuse_overwriting(options.output, options.checkpoint, options.images)
-    reuse_freed_memory()
+    tune_process()
     where = options.model_dump(include={"root", "domain", "split"})
     images = (
         options.images if os.path.isdir(options.images) else read_domain(options.images, **where)

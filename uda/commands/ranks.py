@@ -22,7 +22,7 @@ from uda.callbacks.checkpoints import STOP_SIGNALS
 from uda.commands.console import configure_console
 from uda.errors import Stopped, UdaError
 from uda.files import write_atomically
-from uda.runs.hardware import reuse_freed_memory
+from uda.runs.hardware import tune_process
 from uda.runs.settings import Settings
 from uda.runs.training import Run, train
 
@@ -96,7 +96,7 @@ def _environments(count: int) -> list[dict[str, str]]:
 def _be_a_rank(mailbox: Path) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     configure_console()
-    reuse_freed_memory()
+    tune_process()
     try:
         run = train(Settings.parse(json.loads((mailbox / "config.json").read_bytes())))
     except UdaError as error:

@@ -69,7 +69,7 @@ class StepBatches(Dataset[StoredBatch]):
         share = self.batch_size // self.ranks
         own = slice(self.rank * share, (self.rank + 1) * share)
         windows = None
-        if isinstance(inputs, Pixels):
+        if isinstance(inputs, Pixels) and (self.flip or self.crop in ("random", "resized")):
             # Drawn for the whole batch, so that an image's crop does not depend on the devices.
             rng = np.random.default_rng(derive_seed(self.seed, "crop", name, step))
             windows = draw_windows(len(rows), inputs.preprocessing, self.crop, self.flip, rng)[own]

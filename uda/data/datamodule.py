@@ -123,10 +123,13 @@ class PairedDataModule(LightningDataModule):
         )
 
     def on_after_batch_transfer(self, batch: StoredBatch, dataloader_idx: int = 0) -> PairedBatch:
-        source, target = batch.source, batch.target
-        if batch.source_windows is not None and batch.target_windows is not None:
-            source = augment(source, batch.source_windows, self.preprocessing)
-            target = augment(target, batch.target_windows, self.preprocessing)
+        def finish(stored: Tensor, windows: Tensor | None) -> Tensor:
+            if windows is None:
+                return self.splits["source"].inputs.finish(stored)
+            return augment(stored, windows, self.preprocessing)
+
+        source = finish(batch.source, batch.source_windows)
+        target = finish(batch.target, batch.target_windows)
         return PairedBatch(SourceBatch(source, batch.labels), TargetBatch(target, batch.indices))
 
     def _numbers(self, domain: Domain) -> Tensor:

@@ -6,13 +6,13 @@ from PIL import Image
 from uda.data.domain import Domain, Task
 
 SIDE = 16
+DIGIT_SHARE = 0.45
 
 
 def demo() -> Task:
     """Half of scikit-learn's handwritten digits → the other half, blended with photographs.
 
-    A blend is |patch − digit|, as in MNIST-M (Ganin et al., 2016). The digits are those of Alpaydin
-    and Kaynak (UCI, 1998); the two photographs are scikit-learn's samples.
+    The digits are those of Alpaydin and Kaynak (UCI, 1998); the two photographs are scikit-learn's.
     """
     from sklearn.datasets import load_digits, load_sample_images
 
@@ -37,5 +37,5 @@ def _blend(
 ) -> Image.Image:
     photograph = photographs[rng.integers(len(photographs))]
     top, left = (rng.integers(extent - SIDE) for extent in photograph.shape[:2])
-    patch = photograph[top : top + SIDE, left : left + SIDE].astype(int)
-    return Image.fromarray(np.abs(patch - np.asarray(digit)).astype(np.uint8))
+    patch = photograph[top : top + SIDE, left : left + SIDE]
+    return Image.blend(Image.fromarray(patch), digit, DIGIT_SHARE)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import NamedTuple
 
 from uda.data.images import EXTENSIONS, is_image_name
 from uda.errors import UdaError
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
@@ -82,8 +85,7 @@ def _key(column: str) -> str:
 
 def _cells(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and trimmed cells, without empty rows."""
-    source = (line.strip() for line in lines[start:]) if separator == " " else lines[start:]
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     before = 0
     for cells in reader:
         if reader.line_num > before + 1 and _MENTIONS_IMAGE.search(
@@ -100,10 +102,8 @@ def _find_header(lines: list[str]) -> tuple[int, str] | None:
     for row in reversed(range(len(lines))):
         line = lines[row].strip()
         by_use = sorted(SEPARATORS, key=line.count, reverse=True)
-        for separator in (*by_use, " "):
-            columns = [_key(column) for column in line.split(separator)]
-            is_sentence = separator == " " and not set(columns) <= {*PATH_COLUMNS, *LABEL_COLUMNS}
-            if set(columns) & set(PATH_COLUMNS) and not is_sentence:
+        for separator in by_use:
+            if {_key(column) for column in line.split(separator)} & set(PATH_COLUMNS):
                 return row, separator
     return None
 
@@ -124,6 +124,11 @@ def _table_rows(
     for name in ("domain", "split"):
         body = _choose(file, body, columns, name, where.get(name))
     path, label = (_column(file, columns, names) for names in (PATH_COLUMNS, LABEL_COLUMNS))
+    if label is None and len(header) > 1:
+        log.warning(
+            f"{file.name} is read as unlabelled, since none of its columns ({', '.join(header)}) "
+            "is named `label` or `class`."
+        )
     for line, cells in body:
         yield Row(line, cells[path or 0], None if label is None else _label(cells[label]))
 
@@ -153,6 +158,8 @@ def _choose(
 
 
 def _headerless_rows(file: Path, lines: list[str], first: int) -> Iterator[Row]:
+    if above := [line.strip() for line in lines[:first] if line.strip() and line[0] != "#"]:
+        log.warning(f"{file.name}: passing over {above[-1]!r}, above the first image.")
     match = _AFTER_PATH.search(lines[first].strip())
     if match and match[1]:
         rows = _cells(lines, first, match[1])

@@ -4,11 +4,11 @@ from torch import Tensor, nn
 
 
 class SmallCNN(nn.Sequential):
-    """Three strided convolutions: [b, 3, h, w] → [b, 1024]."""
+    """Three convolutions: [b, 3, h, w] → [b, 512]."""
 
     def __init__(self) -> None:
         layers: list[nn.Module] = []
-        for before, after, stride in ((3, 16, 1), (16, 32, 2), (32, 64, 2)):
+        for before, after, stride in ((3, 16, 1), (16, 32, 2), (32, 32, 2)):
             convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
             layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
         super().__init__(*layers, _PoolTo4x4(), nn.Flatten())

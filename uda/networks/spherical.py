@@ -45,7 +45,7 @@ class SphericalLogits(OnSphere):
 
     def __init__(self, in_features: int, classes: int, radius: float) -> None:
         super().__init__(radius)
-        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(classes, in_features)))
+        self.weight = nn.Linear(in_features, classes, bias=False).weight
         self.raw_bias = nn.Parameter(torch.zeros(classes))
 
     def forward(self, x: Tensor) -> Tensor:

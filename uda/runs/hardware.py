@@ -17,8 +17,11 @@ def automatic_precision(accelerator: str) -> str:
     return "bf16-mixed" if native else "32-true"
 
 
-def reuse_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel and faulting it in again."""
+def tune_process() -> None:
+    """Process-wide settings, for the commands to make: a user's own program is left as it is."""
+    # Weight decay drives idle weights into the subnormal range, where a CPU is many times slower.
+    torch.set_flush_denormal(True)
+    # Otherwise glibc hands each large tensor back to the kernel, and faults it in again.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

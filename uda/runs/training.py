@@ -127,6 +127,7 @@ def _quiet_lightning() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
+            warnings.filterwarnings("ignore", ".*in eval mode")  # A frozen backbone is meant to be.
             warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's use of torch, not ours.
             yield
     finally:

@@ -2,10 +2,10 @@
 # DANN on VisDA-2017. Settings: `recipes` in method/dann.yaml.
 defaults:
   - override /method: dann
-  - override /dataset: resnet50
+  - override /dataset: visda
   - override /backbone: resnet101
 
-experiment_name: dann_backbone=resnet50
+experiment_name: dann_visda
 selection: last
 
 hydra:

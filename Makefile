@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help demo test lint
+
+help:  ## List these targets
+	@grep -E '^[a-z]+:.*##' Makefile | sed -E 's/:.*## /\t/'
+
+demo: $(INSTALLED)  ## Train four methods on the built-in digits, and compare them
+	$(BIN)/uda train -m dataset=demo method=source_only,dann,rsda,drmea runs_root=runs/demo
+	$(BIN)/uda report runs/demo
+	@echo "The shift is synthetic: the target is handwritten digits blended with photographs."
+
+test: $(INSTALLED)  ## Run the tests
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lint: $(INSTALLED)  ## Run ruff and mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable ".[dev]"
+	touch $@

@@ -1,0 +1,170 @@
+"""Each benchmark on a small tree with its real layout, and each experiment for a step on it."""
+
+import bz2
+import struct
+
+import numpy as np
+import pytest
+import scipy.io
+from hydra import compose, initialize_config_module
+from support import OFFICE31, command, needs_office31, result, write_images
+
+from uda import UdaError
+from uda.data import benchmarks
+from uda.data.classes import match_classes
+from uda.data.digits import digits
+from uda.runs.recipes import choices, resolved
+from uda.runs.settings import Settings
+from uda.runs.training import train
+
+
+def write_tree(root, domains, classes, suffix=".jpg"):
+    for seed, domain in enumerate(domains):
+        for colour, name in enumerate(classes):
+            write_images(root / domain / name, 3, colour, seed, suffix)
+
+
+@pytest.fixture(scope="module")
+def roots(tmp_path_factory):
+    root = tmp_path_factory.mktemp("benchmarks")
+    office = [f"{domain}/images" for domain in ("amazon", "dslr", "webcam")]
+    write_tree(root / "office31", office, ("back_pack", "bike"))
+    home = root / "office_home/OfficeHomeDataset_10072016"
+    write_tree(home, ("Art", "Clipart", "Product", "Real World"), ("Alarm_Clock", "TV"))
+    (home / "imagelist.txt").write_text("stray")
+    (root / "imageclef/list").mkdir(parents=True)
+    for seed, domain in enumerate("cip"):
+        write_images(root / "imageclef" / domain, 4, seed=seed, suffix=".JPEG")
+        lines = (f"{domain}/{number:02d}.JPEG {11 * (number % 2)}\r\n" for number in range(4))
+        (root / f"imageclef/list/{domain}List.txt").write_bytes("".join(lines).encode())
+    write_tree(root / "visda", ("train", "validation"), ("aeroplane", "truck"))
+    write_images(root / "visda/test/trunk01", 2, seed=3, suffix=".jpg")
+    for domain in ("train", "validation"):
+        lines = (
+            f"{c}/{n:02d}.jpg {k}\n" for c, k in (("aeroplane", 0), ("truck", 11)) for n in range(3)
+        )
+        (root / "visda" / domain / "image_list.txt").write_text("".join(lines))
+    (root / "visda/test/image_list.txt").write_text("trunk01/00.jpg 11\ntrunk01/01.jpg 0\n")
+    return root
+
+
+def composed(*overrides):
+    with initialize_config_module("uda.conf", version_base="1.3"):
+        return Settings.parse(resolved(compose("config", list(overrides))))
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "classes"),
+    [
+        ("office31", 6, {"back_pack", "bike"}),
+        ("office_home", 12, {"Alarm_Clock", "TV"}),
+        ("imageclef", 6, {"aeroplane", "people"}),
+        ("visda", 1, {"aeroplane", "truck"}),
+    ],
+)
+def test_every_task_loads_and_a_wrong_count_is_a_warning(roots, caplog, name, count, classes):
+    dataset = composed(f"dataset={name}", f"dataset.root={roots / name}").dataset
+    assert len(tasks := set(dataset.tasks.split(","))) == count
+    for task in map(match_classes, map(dataset.load, tasks)):
+        assert set(task.source.labels) == set(task.target.labels) == classes
+    assert "will not compare with published" in caplog.text
+
+
+def test_visda_test_folders_are_not_classes(roots):
+    task = match_classes(benchmarks.visda(roots / "visda", "train-test"))
+    assert task.target.labels == ["truck", "aeroplane"]
+
+
+@pytest.mark.parametrize("real", ["Real_World", "real_world", "real", "RealWorld", "Rw"])
+def test_the_spellings_of_real_world(tmp_path, real):
+    write_tree(tmp_path, ("Art", real), ("a", "b"))
+    assert len(benchmarks.office_home(tmp_path, "Ar-Rw").target) == 6
+
+
+def test_class_folders_where_the_usual_layout_differs(tmp_path):
+    write_tree(tmp_path, ("amazon", "webcam", "i", "p"), ("0", "1"))
+    assert set(benchmarks.office31(tmp_path, "A-W").source.labels) == {"0", "1"}
+    assert set(benchmarks.imageclef(tmp_path, "I-P").source.labels) == {"aeroplane", "bike"}
+
+
+@pytest.mark.parametrize("name", ["office31", "office_home", "imageclef", "visda", "digits"])
+@pytest.mark.parametrize("root", ["null", "missing", "."])
+def test_a_missing_dataset_gives_its_page_and_layout(name, root):
+    settings = composed(f"dataset={name}", f"dataset.root={root}")
+    with pytest.raises(UdaError, match=r"from http\S+ .*dataset.root holds"):
+        settings.dataset.load(settings.task)
+
+
+def test_digits_in_the_layouts_of_torchvision(tmp_path):
+    (raw := tmp_path / "MNIST/raw").mkdir(parents=True)
+    for split in ("train", "t10k"):
+        images = struct.pack(">4i", 2051, 2, 28, 28) + bytes(2 * 784)
+        (raw / f"{split}-images-idx3-ubyte").write_bytes(images)
+        (raw / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2i", 2049, 2) + b"\0\7")
+    pixels = " ".join(f"{number}:0.5" for number in range(1, 257))
+    for name in ("usps.bz2", "usps.t.bz2"):
+        (tmp_path / name).write_bytes(bz2.compress(f"1 {pixels}\n8 {pixels}\n".encode()))
+    for split in ("train", "test"):
+        arrays = {"X": np.zeros((32, 32, 3, 2), np.uint8), "y": np.array([[10], [7]])}
+        scipy.io.savemat(tmp_path / f"{split}_32x32.mat", arrays)
+    for name, side in (("M-U", 16), ("U-S", 32), ("S-M", 28)):
+        task = digits(tmp_path, name)
+        assert task.source.labels == task.target.labels == task.target_test.labels == ["0", "7"]
+        assert task.target.samples[0].open().size == (side, side)
+
+
+@needs_office31
+def test_the_real_office31(caplog):
+    task = match_classes(benchmarks.office31(OFFICE31, "A-W"))
+    assert (len(task.source), len(task.target), len(set(task.target.labels))) == (2817, 795, 31)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("experiment", choices("experiment"))
+def test_each_experiment_runs_a_step(roots, experiment):
+    root = roots / composed(f"experiment={experiment}").dataset.name
+    small = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
+    settings = composed(
+        f"experiment={experiment}", f"dataset.root={root}", "trainer.max_steps=2", *small
+    )
+    assert result(train(settings).folder)["steps"] == 2
+
+
+@pytest.mark.parametrize(
+    ("experiment", "backbone", "batch", "steps", "method"),
+    [
+        ("rsda_office31", "resnet50", 36, 9000, {"schedule": "staged", "entropy_weight": 1}),
+        ("rsda_office_home", "resnet50", 36, 15000, {"radius": 20, "entropy_weight": 0.1}),
+        ("rsda_imageclef", "resnet50", 36, 9000, {"stages": 5, "stage_steps": 1000}),
+        ("rsda_visda", "resnet50", 64, 70000, {"stages": 10, "stage_lr": 0.003}),
+        ("dann_office31", "resnet50", 32, 20000, {"ramp_horizon": 0.5}),
+        ("dann_visda", "resnet101", 32, 30000, {"ramp_horizon": 1 / 3}),
+        ("drmea_office_home", "resnet50", 50, None, {"optimizer": "adam", "lr": 2e-4}),
+        ("drmea_visda", "resnet101", 32, None, {"optimizer": "sgd", "lr": 0.003, "lr_decay": True}),
+    ],
+)
+def test_experiments_carry_the_settings_of_the_papers(experiment, backbone, batch, steps, method):
+    settings = composed(f"experiment={experiment}")
+    per_epoch, epochs = settings.dataset.steps_per_epoch, settings.trainer.max_epochs
+    assert (settings.backbone.name, settings.dataset.batch_size) == (
+        f"{backbone}.IMAGENET1K_V1",
+        batch,
+    )
+    assert (
+        per_epoch * epochs == steps
+        if steps
+        else (epochs, settings.dataset.epoch_over) == (50, "smaller")
+    )
+    assert method.items() <= settings.method.arguments.items()
+
+
+def test_a_sweep_covers_every_task(roots, tmp_path):
+    small = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
+    recipe = (
+        "experiment=office31_frozen",
+        f"dataset.root={roots / 'office31'}",
+        "method=source_only",
+    )
+    command("train", "-m", *recipe, *small, "trainer.max_steps=1")
+    tasks = [result(folder)["task"] for folder in tmp_path.glob("runs/office31_*")]
+    assert sorted(tasks) == ["A-D", "A-W", "D-A", "D-W", "W-A", "W-D"]

@@ -1,0 +1,153 @@
+import json
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from support import adapt, command, read_csv
+
+from uda.evaluation.table_formats import as_latex, as_markdown
+from uda.evaluation.tables import build_tables, find_runs
+from uda.runs.reporting import figures_of
+
+TASKS = "A-W", "A-D", "D-A", "W-A", "D-W", "W-D"
+
+
+@pytest.fixture
+def write_run(domains):
+    """Writes a real run's records again, with other values."""
+    real = adapt(domains, "dann", run_dir="real", trainer__max_steps=1).folder
+    identity, result = (
+        json.loads((real / name).read_text()) for name in ("identity.json", "result.json")
+    )
+
+    def write(task, seed, accuracy, settings=None, **values):
+        (folder := Path(f"runs/{len(list(Path().glob('runs/*')))}")).mkdir(parents=True)
+        own = identity | {"seed": seed, "data.target": task} | (settings or {})
+        (folder / "identity.json").write_text(json.dumps(own))
+        scores = {"target_accuracy": accuracy, "oracle_target_accuracy": 0.99}
+        named = {"dataset": "office31", "task": task, "seed": seed}
+        (folder / "result.json").write_text(json.dumps(result | named | scores | values))
+        return folder
+
+    return write
+
+
+def rows():
+    (table,) = build_tables(find_runs(Path("runs"))[0])
+    return [dict(zip(table.header, row, strict=True)) for row in table.rows]
+
+
+def test_means_deviations_and_published_rows_in_every_format(write_run):
+    for task in TASKS:
+        for seed, accuracy in enumerate([0.80, 0.82, 0.84]):
+            write_run(task, seed, accuracy)
+    (write_run("A-W", 3, 0.1) / "result.json").unlink()
+    write_run("A-W", 0, 0.80)
+    ours, *published = rows()
+    assert [ours[key] for key in ("Seeds", "A-W", "Mean", "Oracle mean")] == [
+        "3",
+        "82.0 ± 2.0",
+        "82.0 ± 2.0",
+        "99.0 ± 0.0",
+    ]
+    rsda = next(row for row in published if row["Method"] == "DANN+S+R+E (RSDA)")
+    assert [rsda[key] for key in ("Backbone", "Selection", "A-W", "Mean")] == [
+        "ResNet-50",
+        "oracle",
+        "95.3",
+        "90.2",
+    ]
+    shown = command("report", "runs", "output=out").out
+    assert all(text in shown for text in ("82.0 ± 2.0", "unfinished: 18", "a repeat, counted once"))
+    assert "| 82.0 ± 2.0 |" in Path("out/results.md").read_text()
+    assert r"82.0 $\pm$ 2.0" in Path("out/results.tex").read_text()
+    first = read_csv("out/results.csv")[0]
+    assert (first["A-W"], first["A-W deviation"]) == ("82.0", "2.0")
+
+
+def test_different_settings_or_data_never_share_a_cell_and_a_gap_blanks_the_mean(write_run):
+    write_run("A-W", 0, 0.8)
+    write_run("A-W", 1, 0.6, {"method.lr": 0.5})
+    write_run("A-W", 2, 0.4, {"data.source": "zzz"})
+    ours = {row["Method"]: row for row in rows() if row["Source"] == "ours"}
+    assert {name: row["A-W"] for name, row in ours.items()} == {
+        "DANN [method.lr=0.01]": "80.0",
+        "DANN [method.lr=0.5]": "60.0",
+    }
+    assert ours["DANN [method.lr=0.01]"]["A-W (other data, 2)"] == "40.0"
+    assert {row["Mean"] for row in ours.values()} == {""}
+
+
+def test_visda_headlines_the_mean_over_classes(write_run):
+    by_class = {"per_class_accuracy": {"car": 1.0, "knife": 0.0}, "target_mean_class_accuracy": 0.5}
+    write_run("train-validation", 0, 0.9, dataset="visda", **by_class)
+    ours, *published = rows()
+    assert [ours[key] for key in ("car", "Mean", "Overall")] == ["100.0", "50.0", "90.0"]
+    assert next((r["car"], r["Mean"]) for r in published if r["Method"] == "DRMEA") == (
+        "75.5",
+        "79.3",
+    )
+
+
+def test_unlabelled_runs_are_ranked_by_label_free_scores(write_run):
+    for seed, score in enumerate([0.2, 0.9, 0.5]):
+        write_run("x-y", seed, None, dataset="custom", cluster_ami=score)
+    assert [row["Seed"] for row in rows()] == ["1", "2", "0"]
+
+
+def test_a_task_name_stays_text_in_tables(write_run):
+    write_run("<b>a|b_&%", 0, 0.5, dataset="custom")
+    (table,) = build_tables(find_runs(Path("runs"))[0])
+    assert r"\<b\>a\|b\_\&%" in as_markdown(table)
+    assert r"b\_\&\%" in as_latex(table)
+
+
+def test_figures_of_a_run_and_of_a_sweep(domains):
+    shared = {
+        "accuracy_and_loss",
+        "losses",
+        "scores",
+        "tsne",
+        "class_balance",
+        "confusion",
+        "error_index",
+    }
+    assert set(figures_of(adapt(domains, "drmea").folder)) == shared
+    figures = figures_of(adapt(domains, "rsda").folder)
+    assert set(figures) == shared | {"mixture", "error_by_refresh"}
+    assert len(figures["error_by_refresh"].axes[0].lines[0].get_ydata()) == 4
+    command("report", "runs", "tsne=source-target")
+    assert Path("runs/tsne.png").read_bytes().startswith(b"\x89PNG")
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_is_self_contained_and_names_stay_text(own_domains):
+    names = {"ant": "<script>alert(1)<", "bee": "=SUM(1,2) $\\x$ 猫"}
+    for old, new in names.items():
+        (own_domains / "source" / old).rename(own_domains / "source" / new)
+    (flat := own_domains / "flat").mkdir()
+    for file in list((own_domains / "target").rglob("*.png")):
+        file.rename(flat / f'"><img src=x onerror=alert(1)>{file.name}')
+    folder = adapt(own_domains, target=flat).folder
+    assert command("report", folder).err == ""
+    page = Page((folder / "report.html").read_text())
+    assert all(name in page.text for name in (*names.values(), "<img src=x onerror"))
+    assert "script" not in {tag for tag, _ in page.tags}
+    sources = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
+    assert all(re.match("data:image/(png|jpeg);base64,", source) for source in sources)
+    assert sum("jpeg;" in source for source in sources) == 21
+    predicted = {row["prediction"] for row in read_csv(folder / "predictions.csv")}
+    assert predicted == {names["ant"], "'" + names["bee"], "cat"}

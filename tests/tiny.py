@@ -1,0 +1,38 @@
+"""Backbones for tests. `TRIPWIRE="SIGNAL name step"` signals the run as it logs that value."""
+
+import os
+import signal
+
+from torch import nn
+
+from uda.methods import Method
+
+
+class Net(nn.Sequential):
+    def __init__(self):
+        super().__init__(
+            nn.Conv2d(3, 8, 3, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Dropout(0.1)
+        )
+        if tripwire := os.environ.get("TRIPWIRE"):
+            _arm(*tripwire.split())
+
+
+class Plain(nn.Sequential):
+    """No batch norm and no dropout."""
+
+    def __init__(self):
+        super().__init__(nn.Conv2d(3, 8, 3, 2), nn.Tanh(), nn.Flatten())
+
+
+def _arm(signal_name, logged, at_step):
+    report, number = Method.report, getattr(signal, signal_name)
+
+    def tripping(self, values, step):
+        report(self, values, step)
+        is_last_rank = self.global_rank == self.trainer.world_size - 1
+        if logged in values and step == int(at_step) and is_last_rank:
+            if number == signal.SIGKILL and self.trainer.world_size > 1:
+                os.kill(os.getppid(), number)
+            os.kill(os.getpid(), number)
+
+    Method.report = tripping

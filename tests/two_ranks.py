@@ -1,0 +1,56 @@
+"""One step of each method under a plain Trainer. Saves the gradients, on one process or two."""
+
+import os
+import sys
+from pathlib import Path
+
+import lightning
+import torch
+from lightning.pytorch.callbacks import LambdaCallback
+from tiny import Plain
+
+from uda.data import PairedDataModule, Preprocessing, read_domain
+from uda.methods import DANN, DRMEA, RSDA, RSDAMSTN, SourceOnly
+from uda.networks import Backbone
+
+_RSDA = {"dropout": 0.0, "warmup": 0.0, "discriminator_width": 8}
+METHODS = {
+    SourceOnly: {},
+    DANN: {"discriminator_width": 8},
+    RSDA: _RSDA,
+    RSDAMSTN: _RSDA,
+    DRMEA: {"intra_start": 0.0, "widths": (16, 12), "optimizer": "sgd"},
+}
+
+
+def observe(domains, cls):
+    """Two steps, since the ramps are zero at the first."""
+    torch.manual_seed(0)
+    method, seen = cls(Backbone(Plain(), image_size=8), 3, **METHODS[cls]), {}
+    method.backbone.register_forward_pre_hook(
+        lambda module, inputs: (
+            seen.update(rows=torch.tensor(len(inputs[0]))) if module.training else None
+        )
+    )
+
+    def record(trainer, module, optimizer):
+        seen.update({name: weight.grad.clone() for name, weight in module.named_parameters()})
+
+    pair = read_domain(domains / "source"), read_domain(domains / "target")
+    devices = int(os.environ.get("WORLD_SIZE", 1))
+    lightning.Trainer(
+        accelerator="cpu",
+        devices=devices,
+        strategy="ddp" if devices > 1 else "auto",
+        max_steps=2,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        callbacks=[LambdaCallback(on_before_optimizer_step=record)],
+    ).fit(method, PairedDataModule(*pair, batch_size=8, preprocessing=Preprocessing(8, 10)))
+    return seen | dict(method.named_buffers()) | {"logits": method.outputs_for("target").logits}
+
+
+if __name__ == "__main__":
+    results = {cls.__name__: observe(Path(sys.argv[1]), cls) for cls in METHODS}
+    torch.save(results, f"rank{os.environ['RANK']}.pt")

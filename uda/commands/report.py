@@ -1,0 +1,57 @@
+"""`uda report`."""
+
+import os
+from pathlib import Path
+
+from uda.commands.options import parse_options
+from uda.errors import UdaError
+from uda.evaluation.page import png
+from uda.evaluation.records import RunFiles
+from uda.evaluation.spreadsheets import write_csv
+from uda.evaluation.table_formats import as_csv_rows, as_latex, as_markdown, as_text
+from uda.evaluation.tables import build_tables, find_runs
+from uda.files import write_atomically
+from uda.runs.reporting import compare_features, write_report
+from uda.runs.settings import Group, Place
+
+
+class Options(Group):
+    runs: Place = Path("runs")
+    output: Place | None = None
+    published: bool = True
+    tsne: str | None = None
+
+
+def run(arguments: list[str]) -> None:
+    folders = [a for a in arguments if "=" not in a or os.path.isdir(a)]
+    if len(folders) > 1:
+        raise UdaError(
+            f"Give one folder, not {len(folders)}: a run's, or one that holds many runs."
+        )
+    options = parse_options([f"runs={a}" if a in folders else a for a in arguments], Options)
+    if not os.path.isdir(options.runs):
+        raise UdaError(
+            f"{options.runs} is not a folder. Give a run's, or one that holds many runs."
+        )
+    if RunFiles(options.runs).identity_file.exists():
+        page = write_report(options.runs, options.output)
+        print(f"Wrote {page} and {page.parent / 'figures'}")
+    else:
+        _tabulate(options, options.output or options.runs)
+
+
+def _tabulate(options: Options, output: Path) -> None:
+    records, others = find_runs(options.runs)
+    left_out = "".join(f"- {line}\n" for line in others)
+    if not records:
+        raise UdaError(f"No finished run under {options.runs}.\n{left_out}".strip())
+    tables = build_tables(records, options.published)
+    ending = [f"Not in the tables:\n\n{left_out}"] if others else []
+    print("\n".join([*map(as_text, tables), *ending]))
+    write_atomically(output / "results.md", "\n".join([*map(as_markdown, tables), *ending]))
+    write_atomically(output / "results.tex", "\n".join(map(as_latex, tables)))
+    write_csv(output / "results.csv", *as_csv_rows(tables))
+    print(f"Wrote results.md, results.csv and results.tex in {output}")
+    if options.tsne:
+        write_atomically(output / "tsne.png", png(compare_features(options.runs, options.tsne)))
+        print(f"Wrote {output / 'tsne.png'}")

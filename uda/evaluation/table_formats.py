@@ -1,0 +1,46 @@
+"""A table as terminal text, Markdown, LaTeX and CSV rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tabulate import tabulate
+
+from uda.evaluation.tables import Table
+
+
+def as_text(table: Table) -> str:
+    body = tabulate(table.rows, table.header, disable_numparse=True)
+    return f"{table.title}\n\n{body}\n\n{table.note}\n"
+
+
+def as_markdown(table: Table) -> str:
+    header, *rows = ([_markdown(cell) for cell in row] for row in (table.header, *table.rows))
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    return f"### {_markdown(table.title)}\n\n" + "\n".join(lines) + f"\n\n{table.note}\n"
+
+
+def as_latex(table: Table) -> str:
+    """Needs the booktabs package."""
+    body = tabulate(table.rows, table.header, tablefmt="latex_booktabs", disable_numparse=True)
+    return f"% {' '.join(table.title.split())}\n" + body.replace("±", r"$\pm$") + "\n"
+
+
+def as_csv_rows(tables: Sequence[Table]) -> tuple[list[str], Iterator[list[str]]]:
+    """All tables under one header. A deviation has a column of its own, so that cells are numbers."""
+    records = []
+    for table in tables:
+        for row in table.rows:
+            record = {"Table": table.title}
+            for name, cell in zip(table.header, row, strict=True):
+                spread = re.fullmatch(r"([\d.]+) ± ([\d.]+)", cell)
+                record |= (
+                    {name: spread[1], f"{name} deviation": spread[2]} if spread else {name: cell}
+                )
+            records.append(record)
+    header = list(dict.fromkeys(name for record in records for name in record))
+    return header, ([record.get(name, "") for name in header] for record in records)
+
+
+def _markdown(text: str) -> str:
+    """An underscore within a word is left alone, since Markdown leaves it alone too."""
+    return re.sub(r"[\\`*|<>\[\]&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

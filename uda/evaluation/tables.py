@@ -1,0 +1,247 @@
+"""Run folders as the papers' tables."""
+
+import csv
+import json
+import os
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from uda.errors import UdaError
+from uda.evaluation.records import RunFiles, read_json
+
+PUBLISHED_AS = {
+    "office31": "Office-31",
+    "office_home": "Office-Home",
+    "imageclef": "ImageCLEF-DA",
+    "visda": "VisDA-2017",
+}
+LABEL_FREE_SCORES = ("cluster_ami", "information_maximisation", "source_validation_accuracy")
+
+T = TypeVar("T")
+
+
+class Record(NamedTuple):
+    folder: Path
+    result: dict[str, Any]
+    identity: dict[str, Any]
+
+    @property
+    def settings(self) -> str:
+        """Runs may share a row only if these are equal."""
+        kept = {k: v for k, v in self.identity.items() if k != "seed" and not k.startswith("data.")}
+        return json.dumps(kept, sort_keys=True)
+
+    @property
+    def data(self) -> tuple[str, ...]:
+        """Runs may share a column only if these are equal."""
+        return self.result["task"], *(v for k, v in self.identity.items() if k.startswith("data."))
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def find_runs(root: Path) -> tuple[list[Record], list[str]]:
+    """The finished runs under `root`, and a line on each other run."""
+    finished, others = {}, []
+    for folder, _, names in sorted(os.walk(root)):
+        run = RunFiles(folder)
+        if run.identity_file.name not in names:
+            continue
+        if not run.result.exists():
+            others.append(f"unfinished: {os.path.relpath(folder, root)}")
+            continue
+        try:
+            record = Record(run.path, read_json(run.result), read_json(run.identity_file))
+            key = record.settings, record.data, record.result["seed"]
+        except (UdaError, KeyError):
+            others.append(f"damaged: {os.path.relpath(folder, root)}")
+            continue
+        if finished.setdefault(key, record) is not record:
+            others.append(f"a repeat, counted once: {os.path.relpath(folder, root)}")
+    return list(finished.values()), others
+
+
+def build_tables(records: Sequence[Record], published: bool = True) -> list[Table]:
+    labelled = [record for record in records if record.result["target_accuracy"] is not None]
+    unlabelled = [record for record in records if record.result["target_accuracy"] is None]
+    tables = []
+    for dataset, runs in _grouped(labelled, lambda run: run.result["dataset"]).items():
+        if dataset == "visda":
+            tables += [
+                _by_class(same, published) for same in _grouped(runs, lambda r: r.data).values()
+            ]
+        else:
+            tables.append(_by_task(dataset, runs, published))
+    return tables + [_ranking(runs) for runs in _grouped(unlabelled, lambda r: r.data).values()]
+
+
+def row_names(records: Sequence[Record]) -> dict[str, str]:
+    """A name for each `Record.settings`: the title, and whatever parts it from rows named alike."""
+    names = {}
+    one_each = {record.settings: record for record in records}.values()
+    for alike in _grouped(one_each, lambda run: (run.result["title"], *_described(run))).values():
+        settings = [run.result["method_defaults"] | json.loads(run.settings) for run in alike]
+        keys = sorted({key for own in settings for key in own})
+        varied = [
+            key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)
+        ]
+        for run, own in zip(alike, settings, strict=True):
+            marks = ", ".join(f"{key}={own.get(key)}" for key in varied)
+            names[run.settings] = run.result["title"] + (f" [{marks}]" if marks else "")
+    return names
+
+
+def _by_task(dataset: str, runs: list[Record], published: bool) -> Table:
+    paper = _published(dataset)
+    order = [task for task in next(iter(paper.values()), {}) if task != "mean"]
+    columns: dict[str, tuple[str, ...] | None] = dict.fromkeys(order)
+    for task, versions in _grouped(sorted({run.data for run in runs}), lambda d: d[0]).items():
+        for number, data in enumerate(versions, start=1):
+            columns[task if number == 1 else f"{task} (other data, {number})"] = data
+    names, rows = row_names(runs), []
+    for settings, row in in_table_order(runs).items():
+        cells = [[run for run in row if run.data == data] for data in columns.values()]
+        rows.append(
+            [
+                names[settings],
+                *_described(row[0]),
+                _seed_counts(cells),
+                *(_spread([run.result["target_accuracy"] for run in cell]) for cell in cells),
+                _average(cells, "target_accuracy"),
+                _average(cells, "oracle_target_accuracy"),
+            ]
+        )
+    header = ["Method", "Backbone", "Selection", "Seeds", *columns, "Mean", "Oracle mean"]
+    title = f"{PUBLISHED_AS.get(dataset, dataset)}: target accuracy (%)"
+    return _with_published(Table(title, header, rows), paper if published else {})
+
+
+def _by_class(runs: list[Record], published: bool) -> Table:
+    classes = list(runs[0].result["per_class_accuracy"])
+    names, rows = row_names(runs), []
+    for settings, row in in_table_order(runs).items():
+        rows.append(
+            [
+                names[settings],
+                *_described(row[0]),
+                str(len(row)),
+                *(_spread([run.result["per_class_accuracy"][c] for run in row]) for c in classes),
+                _average([row], "target_mean_class_accuracy"),
+                _average([row], "target_accuracy"),
+                _average([row], "oracle_target_mean_class_accuracy"),
+            ]
+        )
+    task = runs[0].result["task"]
+    header = [
+        "Method",
+        "Backbone",
+        "Selection",
+        "Seeds",
+        *classes,
+        "Mean",
+        "Overall",
+        "Oracle mean",
+    ]
+    table = Table(f"VisDA-2017 {task}: accuracy by class (%)", header, rows)
+    return _with_published(
+        table, _published("visda") if published and task == "train-validation" else {}
+    )
+
+
+def _ranking(runs: list[Record]) -> Table:
+    names, rows = row_names(runs), []
+    ranked = sorted(runs, key=lambda run: [-(run.result[s] or 0) for s in LABEL_FREE_SCORES])
+    for rank, run in enumerate(ranked, start=1):
+        scores = (
+            "" if run.result[s] is None else f"{run.result[s]:.3f}" for s in LABEL_FREE_SCORES
+        )
+        use = f"{run.result['effective_classes']:.1f}" + " (collapsed)" * run.result["collapsed"]
+        seed = str(run.result["seed"])
+        rows.append(
+            [str(rank), names[run.settings], *_described(run), seed, *scores, use, run.folder.name]
+        )
+    header = ["Rank", "Method", "Backbone", "Selection", "Seed", "Cluster AMI", "Information max."]
+    return Table(
+        f"{runs[0].result['task']}: no target labels, ranked by cluster AMI",
+        [*header, "Source validation", "Classes in use", "Folder"],
+        rows,
+        "Higher is better. These scores are evidence, not accuracy.",
+    )
+
+
+def _with_published(table: Table, paper: dict[tuple[str, ...], dict[str, str]]) -> Table:
+    note = (
+        "Mean ± standard deviation over seeds. The oracle picks each run's best epoch by target "
+        "labels, which a user cannot do."
+    )
+    if not paper:
+        return table._replace(note=note)
+    rows = [[*row, "ours"] for row in table.rows]
+    for (method, backbone, selection, source), values in paper.items():
+        cells = (values.get("mean" if name == "Mean" else name, "") for name in table.header[4:])
+        rule = "oracle" if "target labels" in selection else selection
+        rows.append([method, backbone, rule, "", *cells, source])
+    return Table(table.title, [*table.header, "Source"], rows, note)
+
+
+def _published(dataset: str) -> dict[tuple[str, ...], dict[str, str]]:
+    text = files("uda.evaluation").joinpath("assets/published.csv").read_text("utf-8")
+    rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for row in csv.DictReader(text.splitlines()):
+        if row["dataset"] == PUBLISHED_AS.get(dataset):
+            key = row["method"], row["backbone"], row["selection"], row["source"]
+            rows[key][row["task"].replace("->", "-")] = row["accuracy"]
+    return dict(sorted(rows.items(), key=lambda item: item[0][3]))
+
+
+def in_table_order(runs: list[Record]) -> dict[str, list[Record]]:
+    """Baselines first, and each method's ablations before the whole of it."""
+
+    def position(run: Record) -> tuple[Any, ...]:
+        method, title = run.result["method"], run.result["title"]
+        family = {"source_only": 0, "dann": 1, "rsda": 2, "rsda_mstn": 3}.get(method, 4)
+        parts = -len(title) if method == "drmea" else len(title)
+        return *_described(run), family, method, parts, title.replace("S", "A"), run.settings
+
+    return _grouped(sorted(runs, key=position), lambda run: run.settings)
+
+
+def _described(run: Record) -> tuple[str, str]:
+    return run.result["backbone"] + ", frozen" * run.result["frozen"], run.result["selection"]
+
+
+def _seed_counts(cells: list[list[Record]]) -> str:
+    counts = [len(cell) for cell in cells]
+    return str(max(counts)) if len(set(counts) - {0}) == 1 else "/".join(map(str, counts))
+
+
+def _spread(fractions: Sequence[float]) -> str:
+    if not fractions:
+        return ""
+    deviation = f" ± {100 * statistics.stdev(fractions):.1f}" if len(fractions) > 1 else ""
+    return f"{100 * statistics.fmean(fractions):.1f}{deviation}"
+
+
+def _average(cells: list[list[Record]], score: str) -> str:
+    """Blank if a cell is. It has a deviation only if every cell has the same seeds."""
+    if not all(cells):
+        return ""
+    by_seed = [{run.result["seed"]: run.result[score] for run in cell} for cell in cells]
+    if all(cell.keys() == by_seed[0].keys() for cell in by_seed):
+        return _spread([statistics.fmean(cell[seed] for cell in by_seed) for seed in by_seed[0]])
+    return _spread([statistics.fmean(statistics.fmean(cell.values()) for cell in by_seed)])
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
