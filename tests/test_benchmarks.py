@@ -95,7 +95,8 @@ def test_a_missing_dataset_gives_its_page_and_layout(name, root):
         settings.dataset.load(settings.task)
 
 
-def test_digits_in_the_layouts_of_torchvision(tmp_path):
+def test_digits_in_the_layouts_of_torchvision(tmp_path, monkeypatch):
+    monkeypatch.setattr("torchvision.datasets.SVHN._check_integrity", lambda self: True)
     (raw := tmp_path / "MNIST/raw").mkdir(parents=True)
     for split in ("train", "t10k"):
         images = struct.pack(">4i", 2051, 2, 28, 28) + bytes(2 * 784)

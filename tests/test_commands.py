@@ -29,7 +29,7 @@ def test_help_lists_the_choices_without_importing_torch(args):
     ("args", "message"),
     [
         ("trian", "Choose from train, predict"),
-        ("train method=rsad", "method=rsad is not one of dann, drmea"),
+        ("train method=rsad", "method=rsad is not one of cdan, dann, drmea"),
         ("train -m method=dann,rsad", "method=rsad is not one of"),
         ("train method.entropy_wieght=1", "Did you mean method.entropy_weight?"),
         ("train method=dann method.sphere=true", "method=dann has"),
@@ -54,7 +54,8 @@ def test_help_lists_the_choices_without_importing_torch(args):
         ("train dataset=office31 task=A-X", "is not one of A-D, A-W"),
         ("train dataset=custom", "Set dataset.source"),
         ("train dataset=custom dataset.source=nowhere", "nowhere does not exist"),
-        ("train dataset=custom dataset.source=.", "No images in"),
+        ("train dataset=custom dataset.source=.", "lies inside the dataset"),
+        ("train dataset=custom dataset.source=empty", "No images in"),
         ("train backbone=timm", "backbone.name=..."),
         ("train backbone=torchvision backbone.name=resnet51", "resnet50"),
         ("train backbone=python backbone.name=no.Such", "Cannot import no.Such"),
@@ -75,9 +76,11 @@ def test_help_lists_the_choices_without_importing_torch(args):
 )
 def test_a_mistake_gets_a_short_error(args, message, tmp_path):
     Path("file.txt").write_text("hello")
+    Path("empty").mkdir()
     error = command(*args.split(), expect=1, XDG_CACHE_HOME=str(tmp_path / ".cache")).err
     assert message in error
     assert len(error.splitlines()) <= 3
+    assert "executing job" not in error
 
 
 @pytest.mark.parametrize(

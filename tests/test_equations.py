@@ -81,12 +81,11 @@ def test_structure_losses():
 
 @pytest.mark.parametrize("rank", ["2", "5"])
 def test_grassmann_distance_and_gradient(rank):
-    """The ridge, a millionth of the mean eigenvalue, sets the tolerance."""
     source = SOURCE.clone().requires_grad_()
     distance = fn.grassmann_distance(source, TARGET, int(rank))
     distance.backward()
-    close(distance, EXPECT["grassmann_by_rank"][rank], atol=1e-6)
-    close(source.grad, EXPECT["grassmann_source_gradient_by_rank"][rank], atol=2e-7)
+    close(distance, EXPECT["grassmann_by_rank"][rank])
+    close(source.grad, EXPECT["grassmann_source_gradient_by_rank"][rank], atol=2e-8)
 
 
 def test_grassmann_distance_after_losing_a_rank():

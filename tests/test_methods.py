@@ -17,7 +17,6 @@ from uda.networks import Backbone, plain_discriminator
 from uda.networks.anchors import Anchors
 
 
-
 def build(cls, network=Net, **arguments):
     torch.manual_seed(0)
     return cls(Backbone(network(), image_size=8), 3, **arguments)
@@ -28,7 +27,9 @@ def fit(method, domains, epochs=3, callbacks=(), **options):
     data = PairedDataModule(
         *pair, batch_size=6, steps_per_epoch=4, preprocessing=Preprocessing(8, 10)
     )
-    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    quiet = dict.fromkeys(
+        ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+    )
     trainer = lightning.Trainer(
         accelerator="cpu", max_epochs=epochs, callbacks=list(callbacks), **quiet, **options
     )

@@ -12,7 +12,16 @@ from pathlib import Path
 import pytest
 from support import ROOT, result
 
-LAYERS = ["functional", "networks", "data", "evaluation", "callbacks", "methods", "runs", "commands"]
+LAYERS = [
+    "functional",
+    "networks",
+    "data",
+    "evaluation",
+    "callbacks",
+    "methods",
+    "runs",
+    "commands",
+]
 PIP = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"
 
 

@@ -8,7 +8,7 @@ from uda.callbacks.protocols import Anchored
 
 
 class AnchorRefresh(Callback):
-    """The first anchors come from a pass over the source, later ones from the last epoch's batches."""
+    """The first anchors come from a pass over the source, later ones from an epoch's batches."""
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         method: Anchored = pl_module

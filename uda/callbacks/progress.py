@@ -24,4 +24,5 @@ class Progress(Callback):
         if self.bar is not None:
             self.bar.close()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()

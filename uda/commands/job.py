@@ -1,6 +1,7 @@
 """One job of `uda train`, in whichever process Hydra's launcher has put it."""
 
 import signal
+import sys
 import traceback
 from typing import TYPE_CHECKING, Any
 
@@ -30,9 +31,9 @@ def run_job(config: DictConfig) -> None:
             _requeue()
         raise
     except Exception as error:
-        if not in_sweep:
-            raise
         print_error(error) if isinstance(error, UdaError) else traceback.print_exc()
+        if not in_sweep:
+            sys.exit(1)
         record_outcome("failed", (str(error) or type(error).__name__).splitlines()[0])
         return
     if is_first_rank():
@@ -55,9 +56,8 @@ def describe(run: "Run") -> str:
     if result["source_validation_accuracy"] is not None:
         scores.insert(0, f"source validation {result['source_validation_accuracy']:.1%}")
     lines.append(f"  label-free scores: {', '.join(scores)}")
-    lines.append(
-        f"  model: step {result['selected_step']} of {result['steps']}, selection={result['selection']}"
-    )
+    step = f"step {result['selected_step']} of {result['steps']}"
+    lines.append(f"  model: {step}, selection={result['selection']}")
     return "\n".join([*lines, f"  files: {run.folder}"])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from uda.commands.console import is_first_rank
 from uda.files import write_atomically
@@ -17,7 +17,8 @@ def record_outcome(status: str, detail: str) -> None:
     if is_first_rank():
         hydra = HydraConfig.get()
         outcome = {"status": status, "detail": detail, "overrides": list(hydra.overrides.task)}
-        write_atomically(Path(hydra.runtime.output_dir) / "outcome.json", json.dumps(outcome))
+        runtime: Any = OmegaConf.to_container(hydra.runtime)  # Unresolved: a path may hold "${".
+        write_atomically(Path(runtime["output_dir"]) / "outcome.json", json.dumps(outcome))
 
 
 class Sweep(Callback):

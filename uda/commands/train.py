@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import hydra
@@ -17,6 +18,7 @@ from uda.commands.job import run_job
 from uda.commands.overrides import split_arguments
 from uda.commands.sweep import Sweep
 from uda.errors import UdaError
+from uda.files import unwritable
 from uda.runs.recipes import GROUPS, choices
 
 
@@ -28,6 +30,8 @@ def run(arguments: list[str]) -> None:
         hydra.main("pkg://uda.conf", "config", version_base="1.3")(run_job)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(_shortened(error, overrides)) from error
+    except OSError as error:  # Jobs report their own errors, so this is the sweep's folder.
+        raise unwritable(Path(error.filename or "."), error) from error
     finally:
         failures = Sweep.summarise()
     if failures:

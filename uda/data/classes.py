@@ -21,7 +21,7 @@ def class_names(source: Domain) -> list[str]:
     if unlabelled := [sample.path for sample in source.samples if sample.label is None]:
         raise UdaError(
             f"The source needs a class for every image, and {len(unlabelled)} have none, such as "
-            f"{unlabelled[0]}. Put each image in a folder named for its class, or label it in the list."
+            f"{unlabelled[0]}. Put each image in its class's folder, or label it in the list."
         )
     names = {label for label in source.labels if label is not None}
     if len(names) < 2:

@@ -50,7 +50,7 @@ class Features:
 
 
 class Pixels:
-    """Images as uint8 squares [n, resize, resize, 3], decoded on demand unless `cache` was called."""
+    """Images as uint8 squares [n, resize, resize, 3], decoded at each use until `cache`."""
 
     def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
         self.samples, self.preprocessing = samples, preprocessing

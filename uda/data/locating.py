@@ -38,7 +38,7 @@ def read_list(
     if best is None:
         raise UdaError(
             f"The images of {file}, such as {written[0]!r} on line {rows[0].line}, are not under "
-            f"{bases[0]}. Name their folder with dataset.lists.source.root=DIR, or likewise for target."
+            f"{bases[0]}. Set dataset.lists.source.root (or .target.root) to their folder."
         )
     base, dropped = best
     if dropped:

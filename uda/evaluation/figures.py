@@ -208,7 +208,7 @@ def plot_class_balance(
 
 
 def _embedded(run: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray, int, bool]:
-    """Points [n, 2], their classes, the number of source rows, and whether any class is predicted."""
+    """Points [n, 2], their classes, the number of source rows, and whether any is predicted."""
     from sklearn.manifold import TSNE
 
     source = sample_rows(len(run["source_features"]), TSNE_ROWS)

@@ -26,7 +26,7 @@ def as_latex(table: Table) -> str:
 
 
 def as_csv_rows(tables: Sequence[Table]) -> tuple[list[str], Iterator[list[str]]]:
-    """All tables under one header. A deviation has a column of its own, so that cells are numbers."""
+    """All tables under one header. A deviation has its own column, so cells are numbers."""
     records = []
     for table in tables:
         for row in table.rows:

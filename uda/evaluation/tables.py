@@ -50,7 +50,8 @@ class Table(NamedTuple):
 
 def find_runs(root: Path) -> tuple[list[Record], list[str]]:
     """The finished runs under `root`, and a line on each other run."""
-    finished, others = {}, []
+    finished: dict[Any, Record] = {}
+    others = []
     for folder, _, names in sorted(os.walk(root)):
         run = RunFiles(folder)
         if run.identity_file.name not in names:

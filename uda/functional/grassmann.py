@@ -37,7 +37,7 @@ def covariance_spectrum(features: Tensor) -> Tensor:
 
 
 def error_index(source: Tensor, target: Tensor) -> Tensor:
-    """e(d′) = √d′·(1/gapₛ + 1/gapₜ), gap = λ_d′ − λ_d′+1: [b, d], [b, d] → [b − 1] for d′ = 1, 2, ..."""
+    """e(d′) = √d′·(1/gapₛ + 1/gapₜ), gap = λ_d′ − λ_d′+1, from d′ = 1: [b, d], [b, d] → [b − 1]."""
     rows = min(len(source), len(target))
     gap_s, gap_t = (-covariance_spectrum(batch)[:rows].diff() for batch in (source, target))
     return torch.arange(1, rows).to(gap_s).sqrt() * (1 / gap_s.abs() + 1 / gap_t.abs())
@@ -64,9 +64,12 @@ def _inverse(gram: Tensor, batch: Tensor, rank: int | None) -> Tensor:
     ridge = RIDGE * gram.diagonal().mean() + RIDGE**2 * (batch[0].detach().square().sum() + 1)
     ridged = gram + ridge * torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
     if rank is None or rank >= len(gram) - 1:
-        return torch.linalg.inv_ex(ridged).inverse
-    # eigh raises on NaN. Passed on instead, it lets the run name the term that failed.
-    return _TopInverse.apply(ridged.nan_to_num(1.0, 1.0, 1.0), rank)
+        inverse = torch.linalg.inv_ex(ridged).inverse
+    else:
+        # eigh raises on NaN. Passed on instead, it lets the run name the term that failed.
+        inverse = _TopInverse.apply(ridged.nan_to_num(1.0, 1.0, 1.0), rank)
+    # One refinement shrinks the ridge's bias in a direction from ε/λ to (ε/λ)².
+    return inverse + ridge * inverse @ inverse
 
 
 class _TopInverse(torch.autograd.Function):

@@ -50,10 +50,10 @@ class Method(Persistent):
         self.hparams.update(checked_arguments(type(self), settings, "method"))
         self.num_classes, self.seed, self.lr, self.lr_decay = num_classes, seed, lr, lr_decay
         self.backbone_lr_scale = backbone_lr_scale if self.backbone.pretrained else 1.0
-        self._optimizer = partial(torch.optim.Adam, weight_decay=weight_decay)
+        self._optimizer: Any = partial(torch.optim.Adam, weight_decay=weight_decay)
         if optimizer == "sgd":
             self._optimizer = partial(
-                torch.optim.SGD,  # type: ignore[arg-type]
+                torch.optim.SGD,
                 momentum=momentum,
                 nesterov=nesterov and momentum > 0,
                 weight_decay=weight_decay,
@@ -115,7 +115,7 @@ class Method(Persistent):
         return self.lr * (inverse_decay(self.global_step) if self.lr_decay else 1)
 
     def outputs_for(self, split: str) -> Outputs:
-        """The current model on a whole split, on the CPU. Callers between two steps share a pass."""
+        """The model on a whole split, on the CPU. Callers between two steps share a pass."""
         if split not in self._outputs:
             precision = self.trainer.precision_plugin.forward_context
             self._outputs[split] = self.evaluate(self.data.splits[split].inputs, precision)

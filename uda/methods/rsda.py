@@ -116,7 +116,7 @@ class RSDA(Method):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        # A checkpoint is restored after this hook, so these are the untrained weights on resume too.
+        # A checkpoint is restored after this hook, so these are untrained weights on resume too.
         if stage == "fit" and self.schedule == "staged" and not self._initial_state:
             self._initial_state = {
                 name: value.to("cpu", copy=True)

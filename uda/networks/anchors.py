@@ -27,7 +27,7 @@ class Anchors(nn.Module):
         self.counts += counts.to(self.counts.device)
 
     def refresh(self) -> None:
-        """Replace the means by those observed since the last call. An unseen class keeps its own."""
+        """Take the means observed since the last call. An unseen class keeps its own."""
         counts = self.counts[:, None]
         self.mean.copy_(self.sums.sum(dim=0) / counts.sum().clamp_min(1))
         self.class_means.copy_(torch.where(counts > 0, self.sums / counts, self.class_means))

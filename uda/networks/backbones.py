@@ -48,7 +48,7 @@ class Backbone(nn.Module):
         frozen: bool = False,
         image_size: int = 224,
     ) -> "Backbone":
-        """`library` is `torchvision`, `timm`, `huggingface`, or `python` for a class's import path."""
+        """`library` is `torchvision`, `timm`, `huggingface`, or `python` for an import path."""
         built = build(library, name, download=pretrained and not weights)
         if weights:
             load_weights(built.network, Path(weights))

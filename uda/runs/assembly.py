@@ -39,7 +39,7 @@ def load_task(settings: Settings) -> Task:
 
 
 def content_order(domain: Domain) -> list[int]:
-    """Rows sorted by their images' hashes. The order of class folders would betray target labels."""
+    """Rows by their images' hashes, since the order of class folders would betray target labels."""
     return sorted(range(len(domain)), key=lambda row: domain.samples[row].digest)
 
 

@@ -60,7 +60,7 @@ class RunFolder(RunFiles):
             lock.acquire(timeout=LOCK_PATIENCE_SECONDS)
         except Timeout as error:
             raise UdaError(
-                f"Another process is using {self.path}. Wait for it, stop it, or choose another run_dir."
+                f"Another process is using {self.path}. Wait, stop it, or choose another run_dir."
             ) from error
         except OSError as error:
             raise unwritable(self.path, error) from error
@@ -82,7 +82,7 @@ class RunFolder(RunFiles):
         if changes := differences(theirs, self.identity, method_defaults(self.settings)):
             listing = "".join(f"  {change}\n" for change in changes)
             raise UdaError(
-                f"{subject} a different run:\n{listing}Restore these, or start anew in another run_dir."
+                f"{subject} a different run:\n{listing}Restore these, or choose another run_dir."
             )
 
 

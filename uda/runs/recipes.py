@@ -19,7 +19,8 @@ def choices(group: str) -> list[str]:
 
 def resolved(config: DictConfig) -> dict[str, Any]:
     try:
-        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        OmegaConf.to_container(config, throw_on_missing=True)  # Before others refer to the gap.
+        values: Any = OmegaConf.to_container(config, resolve=True)
     except MissingMandatoryValue as error:
         raise UdaError(f"{error.full_key} needs a value: add {error.full_key}=...") from error
     except OmegaConfBaseException as error:
@@ -58,7 +59,7 @@ def _load(name: str) -> Any:
 
 
 def _recipe(key: str, *fallback: Any, _root_: DictConfig) -> Any:
-    """`key` from the `frozen` or `scratch` block, or else the dataset's; failing that, `default`."""
+    """`key` from the `frozen`, `scratch` or dataset's block; failing that, from `default`."""
     backbone, recipes = _root_.backbone, _root_.method.get("recipes", {})
     trained = _root_.dataset.name if backbone.pretrained or backbone.weights else "scratch"
     for block in ("frozen" if backbone.frozen else trained, "default"):

@@ -67,7 +67,7 @@ def train(settings: Settings, own_backbone: nn.Module | None = None) -> Run:
     if folder.result.exists():
         return Run(folder.path, skipped=True)
     backbone = backbone or assembly.build_backbone(settings)
-    with folder.claimed() if placement.is_first else nullcontext(), _quiet_lightning():
+    with folder.claimed() if placement.is_first else nullcontext(), quiet_lightning():
         if folder.result.exists():
             return Run(folder.path, skipped=True)
         _fit(settings, task, backbone, folder, placement)
@@ -118,7 +118,7 @@ def _stored_config(settings: Settings) -> dict[str, Any]:
 
 
 @contextmanager
-def _quiet_lightning() -> Iterator[None]:
+def quiet_lightning() -> Iterator[None]:
     """Its tips and banners would bury the run's own few lines."""
     names = "lightning.pytorch", "lightning.pytorch.utilities.rank_zero", "lightning.fabric"
     levels = {logger: logger.level for logger in map(logging.getLogger, names)}

@@ -1,0 +1,83 @@
+"""Print the table of docs/performance.md. Uses a CUDA GPU if there is one; downloads nothing."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import speed_parts
+import speed_scaling
+import speed_training
+import torch
+from PIL import Image
+from sklearn.datasets import load_sample_images
+from timing import Row, seconds
+
+from uda.runs.hardware import automatic_precision, tune_process
+
+PARTS = ("fine_tuning", "frozen", "input", "grassmann", "em", "scaling", "help")
+
+
+def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) -> Iterator[Row]:
+    match part:
+        case "fine_tuning":
+            for name in ("source_only", "dann", "rsda", "drmea"):
+                yield from speed_training.fine_tuning(name, folders[:2], scratch, batch_size, 3)
+        case "frozen":
+            for name in ("rsda", "drmea"):
+                yield from speed_training.frozen(name, folders[:2], scratch, 5)
+        case "input":
+            yield from speed_parts.input_pipeline(folders[2], scratch, 5)
+        case "grassmann":
+            yield from speed_parts.grassmann(7)
+        case "em":
+            yield from speed_parts.mixture(7)
+        case "scaling":
+            yield from speed_scaling.scaling(scratch, 2)
+        case "help":
+            call = sys.executable, "-m", "uda", "--help"
+            taken = seconds(lambda: subprocess.run(call, capture_output=True, check=True), 5)
+            yield Row("`uda --help`", f"{taken:.2f} s", "", "")
+
+
+def stand_in_photographs(folder: Path) -> Path:
+    """124 crops of scikit-learn's two photographs, as 1000-pixel JPEGs in 31 classes."""
+    rng, photographs = np.random.default_rng(0), load_sample_images().images
+    for number in range(124):
+        left, place = rng.integers(200), folder / str(number % 31)
+        place.mkdir(parents=True, exist_ok=True)
+        crop = Image.fromarray(photographs[number % 2][number:, left : left + 427])
+        crop.resize((1000, 1000)).save(place / f"{number}.jpg")
+    return folder
+
+
+def office31_folders(root: Path) -> list[Path]:
+    domains = [root / name for name in ("amazon", "webcam", "dslr")]
+    return [path / "images" if (path / "images").is_dir() else path for path in domains]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--office31", type=Path, help="without it, stand-in photographs are used")
+    parser.add_argument("--batch-size", type=int, help="for fine-tuning; default: each method's")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    tune_process()
+    torch.manual_seed(0)
+    device = speed_parts.DEVICE
+    name = torch.cuda.get_device_name() if device == "cuda" else "CPU"
+    threads, precision = torch.get_num_threads(), automatic_precision(device)
+    print(f"{name}, {threads} threads, {precision}, torch {torch.__version__}\n")
+    print("| Measure | uda | Other | Ratio: median (range) |\n| --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = (
+            office31_folders(options.office31)
+            if options.office31
+            else [stand_in_photographs(Path(scratch) / "photographs")] * 3
+        )
+        for part in options.only:
+            for row in rows(part, folders, Path(scratch), options.batch_size):
+                print(f"| {' | '.join(row)} |", flush=True)

@@ -1,0 +1,108 @@
+"""Training steps through Lightning, as `uda train` builds them, against plainer loops."""
+
+import copy
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from baseline import Loop
+from timing import Alternate, Row, compared
+
+from uda.callbacks.history import History
+from uda.data import PairedDataModule
+from uda.data.batches import PairedBatch, SourceBatch, TargetBatch
+from uda.data.inputs import Features
+from uda.methods import Method
+from uda.runs import assembly
+from uda.runs.cluster import place
+from uda.runs.recipes import custom_config
+from uda.runs.settings import Settings
+from uda.runs.training import quiet_lightning
+
+
+class Job:
+    """A run's parts on an untrained ResNet-50, whose steps cost what a trained one's do."""
+
+    def __init__(self, method: str, folders: list[Path], overrides: dict[str, Any]) -> None:
+        places = {"dataset.source": str(folders[0]), "dataset.target": str(folders[1])}
+        settings = Settings.parse(custom_config(method, "resnet50", places | overrides))
+        settings.backbone.pretrained = False
+        self.settings, self.placement = settings, place(settings.trainer)
+        self.task, self.device = assembly.load_task(settings), self.placement.device
+        self.backbone = assembly.build_backbone(settings)
+        self.backbone.pretrained = True
+        self.classes = len(set(self.task.source.labels))
+        self.method: Method = assembly.build_method(settings, self.backbone, self.classes)
+
+    def fit(self, data: PairedDataModule, timer: Alternate) -> None:
+        with quiet_lightning():
+            parts = self.placement, data.steps_per_epoch, [timer], [History()]
+            assembly.build_trainer(self.settings, *parts).fit(self.method, data)
+
+
+def fine_tuning(
+    name: str, folders: list[Path], cache: Path, batch_size: int | None, rounds: int
+) -> Iterator[Row]:
+    steps = 40 if torch.cuda.is_available() else 1
+    overrides = {
+        "backbone.frozen": False,
+        "cache_dir": str(cache),
+        "trainer.max_steps": steps * (rounds + 1),
+        "dataset.steps_per_epoch": 10_000,
+        **({"dataset.batch_size": batch_size} if batch_size else {}),
+        **({"method.intra_start": 0} if name == "drmea" else {}),
+    }
+    job = Job(name, folders, overrides)
+    # A refresh is a pass over a domain, whose cost belongs to the epoch and not to the step.
+    for callback in job.method.configure_callbacks():
+        callback.on_train_batch_start = lambda *_: None
+        job.method.configure_callbacks = lambda callback=callback: [callback]
+    size = job.settings.dataset.batch_size
+    passes = {"source_only": [size], "dann": [2 * size]}.get(name, [size, size])
+    network = copy.deepcopy(job.backbone).to(job.device)
+    ready = [torch.randn(rows, 3, 224, 224, device=job.device) for rows in passes]
+    ready = [images.contiguous(memory_format=torch.channels_last) for images in ready]
+
+    def bare() -> None:
+        network.zero_grad()
+        with job.method.trainer.precision_plugin.forward_context():
+            loss = sum(network(images).float().mean() for images in ready)
+        loss.backward()
+
+    plain = Loop(name, job.classes).stepper(folders, size, job.device.type)
+    timer = Alternate(steps, baseline=plain, bare=bare)
+    job.fit(assembly.build_data(job.settings, job.task, job.backbone, job.device), timer)
+    for rival in ("baseline", "bare"):
+        measure = f"Fine-tuning {name}, batch {size}, against the {rival}"
+        measure += " backbone" * (rival == "bare")
+        yield compared(measure, timer.times["ours"], timer.times[rival], sum(passes))
+
+
+def frozen(name: str, folders: list[Path], cache: Path, rounds: int) -> Iterator[Row]:
+    """Ours includes sampling, logging and refreshes; the bare loop reuses one ready batch."""
+    start = {"rsda": "method.warmup", "drmea": "method.intra_start"}[name]
+    job = Job(name, folders, {"cache_dir": str(cache), "trainer.max_epochs": rounds + 1, start: 0})
+    dataset, method = job.settings.dataset, job.method
+    data = PairedDataModule(
+        job.task.source,
+        job.task.target,
+        batch_size=dataset.batch_size,
+        steps_per_epoch=dataset.steps_per_epoch,
+        features=lambda samples: Features(torch.rand(len(samples), job.backbone.width)),
+    )
+    rows = torch.arange(dataset.batch_size, device=job.device)
+    source, target = torch.rand(2, len(rows), job.backbone.width, device=job.device)
+    batch = PairedBatch(SourceBatch(source, rows % job.classes), TargetBatch(target, rows))
+
+    def bare() -> None:
+        method.objective = lambda terms, **_: sum(w * term for w, term in terms.values())
+        optimizer = method.trainer.optimizers[0]
+        optimizer.zero_grad()
+        method.training_step(batch).backward()
+        optimizer.step()
+        del method.objective
+
+    job.fit(data, timer := Alternate(data.steps_per_epoch, bare=bare))
+    measure = f"Frozen {name} step, against a bare loop"
+    yield compared(measure, timer.times["ours"], timer.times["bare"])

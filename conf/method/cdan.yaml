@@ -1,0 +1,9 @@
+# DANN conditioned on the predictions, on DANN's optimiser and lengths.
+defaults:
+  - dann
+  - _self_
+
+_target_: uda.methods.cdan.CDAN
+name: cdan
+
+entropy_conditioning: true

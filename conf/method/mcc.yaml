@@ -1,0 +1,10 @@
+# Minimum class confusion, on DANN's optimiser and lengths.
+defaults:
+  - source_only
+  - _self_
+
+_target_: uda.methods.mcc.MCC
+name: mcc
+
+temperature: 2.5
+confusion_weight: 1.0
