@@ -46,7 +46,7 @@ def check_task(task: Task, cache_dir: Path, skip_unreadable: bool = False) -> Ta
 
 
 def _faults(domain: Domain, known: RowCache) -> dict[int, str]:
-    faults = {}
+    faults: dict[int, str] = {}
     with progress_bar(f"Checking {domain.name}", len(domain)) as bar:
         for start in range(0, len(domain), SHARD_ROWS):
             samples = domain.samples[start : start + SHARD_ROWS]
