@@ -10,6 +10,7 @@ defaults:
 task: ${dataset.default_task}
 seed: 0
 selection: last
+compare_with_source_only: ${recipe:compare_with_source_only,false}
 experiment_name: ${dataset.name}
 
 runs_root: runs

@@ -44,6 +44,9 @@ VARIANTS = {
     "rsda_staged": ("rsda", _NARROW | _STAGES | {"method.schedule": "staged"}),
     "rsda_mstn": ("rsda_mstn", _NARROW),
     "drmea": ("drmea", {"method.widths": [16, 12]}),
+    "cdan": ("cdan", _NARROW),
+    "mcc": ("mcc", {}),
+    "self_training": ("self_training", {}),
 }
 
 

@@ -122,12 +122,13 @@ def test_the_real_office31(caplog):
 
 
 @pytest.mark.parametrize("experiment", choices("experiment"))
-def test_each_experiment_runs_a_step(roots, experiment):
-    root = roots / composed(f"experiment={experiment}").dataset.name
+def test_each_experiment_runs_a_step(roots, domains, experiment):
+    name = composed(f"experiment={experiment}").dataset.name
+    data = [f"dataset.root={roots / name}"]
+    if name == "custom":
+        data = [f"dataset.{side}={domains / side}" for side in ("source", "target")]
     small = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
-    settings = composed(
-        f"experiment={experiment}", f"dataset.root={root}", "trainer.max_steps=2", *small
-    )
+    settings = composed(f"experiment={experiment}", *data, "trainer.max_steps=2", *small)
     assert result(train(settings).folder)["steps"] == 2
 
 

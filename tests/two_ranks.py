@@ -10,7 +10,9 @@ from lightning.pytorch.callbacks import LambdaCallback
 from tiny import Plain
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
-from uda.methods import DANN, DRMEA, RSDA, RSDAMSTN, SourceOnly
+from uda.methods import DANN, DRMEA, RSDA, RSDAMSTN, SelfTraining, SourceOnly
+from uda.methods.cdan import CDAN
+from uda.methods.mcc import MCC
 from uda.networks import Backbone
 
 _RSDA = {"dropout": 0.0, "warmup": 0.0, "discriminator_width": 8}
@@ -20,6 +22,9 @@ METHODS = {
     RSDA: _RSDA,
     RSDAMSTN: _RSDA,
     DRMEA: {"intra_start": 0.0, "widths": (16, 12), "optimizer": "sgd"},
+    CDAN: {"discriminator_width": 8},
+    MCC: {},
+    SelfTraining: {},
 }
 
 

@@ -35,3 +35,9 @@ class PseudoLabelled(Evaluable, Protocol):
 
 class Anchored(Evaluable, Protocol):
     anchors: Sequence[Anchors]
+
+
+class SelfLabelled(Evaluable, Protocol):
+    guesses: Tensor
+
+    def guess_target_classes(self) -> Tensor: ...

@@ -49,16 +49,26 @@ def describe(run: "Run") -> str:
     if result["target_accuracy"] is not None:
         overall, mean = result["target_accuracy"], result["target_mean_class_accuracy"]
         lines.append(f"  target accuracy: {overall:.1%} overall, {mean:.1%} per-class mean")
+    lines.append(f"  label-free scores: {_scores(result)}")
+    if plain := result["source_only"]:
+        lines.append(f"  with source only:  {_scores(plain)}")
+        if plain["target_accuracy"] is not None:
+            lines[1] += f"; source only {plain['target_accuracy']:.1%}"
+        changed = f"{plain['predictions_changed']:,} of {plain['predictions']:,}"
+        lines.append(f"  {changed} predictions changed from source only's")
+    step = f"step {result['selected_step']} of {result['steps']}"
+    lines.append(f"  model: {step}, selection={result['selection']}")
+    return "\n".join([*lines, f"  files: {run.folder}"])
+
+
+def _scores(result: dict[str, Any]) -> str:
     scores = [
         f"information maximisation {result['information_maximisation']:.3f}",
         f"cluster AMI {result['cluster_ami']:.3f}",
     ]
     if result["source_validation_accuracy"] is not None:
         scores.insert(0, f"source validation {result['source_validation_accuracy']:.1%}")
-    lines.append(f"  label-free scores: {', '.join(scores)}")
-    step = f"step {result['selected_step']} of {result['steps']}"
-    lines.append(f"  model: {step}, selection={result['selection']}")
-    return "\n".join([*lines, f"  files: {run.folder}"])
+    return ", ".join(scores)
 
 
 def _train(config: dict[str, Any]) -> "Run":

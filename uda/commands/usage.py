@@ -10,7 +10,7 @@ uda train [-m] [GROUP=CHOICE ...] [SETTING=VALUE ...]
 
 Adapt a classifier. The same command again resumes a broken run and skips a finished one.
 
-  uda train dataset=custom dataset.source=DIR_OR_LIST dataset.target=DIR_OR_LIST
+  uda train experiment=quick dataset.source=DIR_OR_LIST dataset.target=DIR_OR_LIST
   uda train method=rsda dataset=office31 dataset.root=DIR task=A-W
   uda train -m experiment=office31_frozen dataset.root=DIR method=dann,rsda seed=0,1,2
 

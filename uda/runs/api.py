@@ -22,12 +22,12 @@ def adapt(
     source: Any,
     target: Any,
     *,
-    method: str | type[Method] = "rsda",
+    method: str | type[Method] = "self_training",
     backbone: str | nn.Module = "dinov2_small",
     target_test: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Train as `uda train dataset=custom` does, with the same folder, cache and resuming.
+    """Train as `uda train experiment=quick` does, with the same folder, cache and resuming.
 
     `source`, `target` and `target_test` are folders, list files or torch datasets. A `method` given
     as a class trains with its own defaults, for source only's length. A `backbone` given as a

@@ -24,6 +24,7 @@ from uda.files import write_atomically
 from uda.methods import Method
 from uda.networks import Outputs
 from uda.runs.assembly import content_order
+from uda.runs.comparison import compare
 from uda.runs.folder import RunFolder
 from uda.runs.identity import method_defaults
 from uda.runs.tracking import Tracker
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 def finish(
     method: Method,
+    source_only: Method | None,
     task: Task,
     folder: RunFolder,
     history: History,
@@ -47,6 +49,7 @@ def finish(
     scores = measure(splits, outputs_for)
     rows = sample_rows(len(splits["source"].domain), MAX_ROWS)
     source = method.evaluate(splits["source"].inputs.subset(rows.tolist()))
+    comparison = compare(source_only, outputs_for("target").logits) if source_only else None
     trainer.save_checkpoint(folder.model, weights_only=True)
     if trainer.is_global_zero:
         target, scored = outputs_for("target"), scored_split(splits)
@@ -60,6 +63,7 @@ def finish(
         history.write(folder.metrics)
         result = _description(method, folder) | _scores(scores, details, history, method.classes)
         result["selected_step"] = evaluation.best_step or trainer.global_step
+        result["source_only"] = comparison
         result["collapsed"] = has_collapsed(target.logits)
         if result["collapsed"]:
             log.warning(

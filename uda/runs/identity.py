@@ -39,6 +39,8 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
     for name, value in settings.method.arguments.items():
         if value != defaults[f"method.{name}"]:
             identity[f"method.{name}"] = value
+    if settings.compare_with_source_only:
+        identity["compare_with_source_only"] = True
     if weights := settings.backbone.weights:
         identity["backbone.weights"] = hashlib.sha256(weights.read_bytes()).hexdigest()[:16]
     if backbone_fingerprint:

@@ -122,6 +122,7 @@ class Settings(Group):
     task: str | None
     seed: Whole
     selection: Selection
+    compare_with_source_only: bool
     experiment_name: str
     rsda_schedule: str | None = Field(None, exclude=True)  # Read by method/rsda.yaml.
     runs_root: Place
@@ -150,6 +151,11 @@ class Settings(Group):
             raise UdaError("dataset.batch_size must be at least 2, for batch norm to have a batch.")
         if self.selection == "source_validation_accuracy" and not self.dataset.holdout:
             raise UdaError(f"selection={self.selection} needs a hold-out: add dataset.holdout=0.1.")
+        if self.compare_with_source_only and not self.backbone.frozen:
+            raise UdaError(
+                "compare_with_source_only needs backbone.frozen=true. When fine-tuning, turn it "
+                "off and run method=source_only by itself."
+            )
         for name, file in (
             ("backbone.weights", self.backbone.weights),
             ("ckpt_path", self.ckpt_path),

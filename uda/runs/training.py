@@ -25,6 +25,7 @@ from uda.evaluation.records import RunFiles, read_json
 from uda.networks import Backbone
 from uda.runs import assembly
 from uda.runs.cluster import Placement, place
+from uda.runs.comparison import train_source_only
 from uda.runs.finishing import finish
 from uda.runs.folder import RunFolder
 from uda.runs.identity import identify
@@ -98,7 +99,11 @@ def _fit(
             settings, placement, data.steps_per_epoch, callbacks, loggers
         )
         trainer.fit(method, datamodule=data, ckpt_path=resume_point, weights_only=True)
-        finish(method.to(placement.device), task, folder, history, evaluation, tracker, started)
+        plain = None
+        if settings.compare_with_source_only:
+            plain = train_source_only(settings, method, placement)
+        method.to(placement.device)
+        finish(method, plain, task, folder, history, evaluation, tracker, started)
 
 
 def _stored_config(settings: Settings) -> dict[str, Any]:

@@ -1,0 +1,15 @@
+# Label the target from the source's class centres, then train on both. Made for a frozen backbone.
+defaults:
+  - source_only
+  - _self_
+
+_target_: uda.methods.SelfTraining
+name: self_training
+
+target_weight: 1.0
+rounds: 10
+components: 256
+shrinkage: 0.5
+
+recipes:
+  frozen: {compare_with_source_only: true}

@@ -1,0 +1,35 @@
+"""The source-only model that a run is compared with."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uda.callbacks.progress import Progress
+from uda.evaluation.metrics import measure
+from uda.functional.schedules import derive_seed
+from uda.methods import Method, SourceOnly
+from uda.runs import assembly
+from uda.runs.cluster import Placement
+from uda.runs.settings import Settings
+
+
+def train_source_only(settings: Settings, method: Method, placement: Placement) -> Method:
+    """On the run's own batches, and from its seed. It is short, so it keeps no checkpoint."""
+    torch.manual_seed(derive_seed(settings.seed, "head"))
+    plain = SourceOnly(method.backbone, method.num_classes, seed=settings.seed)
+    data = method.data
+    trainer = assembly.build_trainer(settings, placement, data.steps_per_epoch, [Progress()], [])
+    trainer.fit(plain, datamodule=data)
+    return plain.to(placement.device)
+
+
+def compare(plain: Method, target_logits: Tensor) -> dict[str, Any]:
+    """The scores of `plain`, and how many of its target predictions differ from [n, K]."""
+    splits = plain.data.splits
+    outputs_for = functools.cache(lambda split: plain.evaluate(splits[split].inputs))
+    changed = outputs_for("target").logits.argmax(dim=1) != target_logits.argmax(dim=1)
+    counts = {"predictions_changed": int(changed.sum()), "predictions": len(changed)}
+    absent = dict.fromkeys(("target_accuracy", "source_validation_accuracy"))
+    return absent | measure(splits, outputs_for) | counts
