@@ -1,0 +1,55 @@
+"""A run folder of format version 1, which every later release must open. Never regenerate it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from support import CLASSES, ROOT, command, read_csv, result, state, write_images
+
+import uda
+from uda.methods import RSDA
+
+
+def write_format_1_domains(root):
+    """Bitmaps, whose bytes and so whose hashes do not depend on a compressor's version."""
+    for seed, domain in enumerate(("source", "target")):
+        for colour, name in enumerate(CLASSES):
+            write_images(root / domain / name, 4, colour, seed, suffix=".bmp")
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/format_1", "run")
+    write_format_1_domains(tmp_path)
+
+
+def test_it_predicts_what_it_did():
+    stored, predicted = read_csv("run/predictions.csv"), list(uda.predict("run", "target"))
+    assert [p.prediction for p in predicted] == [row["prediction"] for row in stored]
+    confidences = [float(row["confidence"]) for row in stored]
+    assert [p.confidence for p in predicted] == pytest.approx(confidences, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["model", "last"])
+def test_its_checkpoints_load_whole(name):
+    method = RSDA.load_from_checkpoint(f"run/checkpoints/{name}.ckpt", weights_only=True)
+    assert method.classes == list(CLASSES)
+    torch.testing.assert_close(method.state_dict(), state("run", name), rtol=0, atol=0)
+
+
+def test_it_is_reported_and_tabled():
+    assert "DANN+S+R+E (RSDA)" in command("report", ".").out
+    command("report", "run")
+    assert Path("run/figures/mixture.png").exists()
+
+
+def test_its_config_skips_it_and_resumes_from_its_checkpoint():
+    again = "train", "--config-path", Path("run").absolute(), "run_dir=run"
+    before, finished = state("run"), Path("run/result.json").read_bytes()
+    command(*again)
+    assert Path("run/result.json").read_bytes() == finished
+    Path("run/result.json").unlink()
+    assert "Resuming" in command(*again).err
+    assert result("run")["steps"] == 8
+    torch.testing.assert_close(state("run"), before, rtol=0, atol=0)
