@@ -50,7 +50,10 @@ def test_one_image_per_class_and_a_single_target_image(rows):
 
 def test_the_comparison_is_with_the_model_that_source_only_gives(domains):
     short = {"trainer__max_steps": 2, "backbone__frozen": True}
-    plain, adapted = adapt(domains, "source_only", **short), adapt(domains, "dann", **FROZEN | short)
+    plain, adapted = (
+        adapt(domains, "source_only", **short),
+        adapt(domains, "dann", **FROZEN | short),
+    )
     compared = adapted.result["source_only"]
     for score in ("target_accuracy", "information_maximisation", "source_validation_accuracy"):
         assert compared[score] == plain.result[score]
