@@ -1,6 +1,7 @@
 """Several processes, sweeps, launchers and W&B, alone and together."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -44,7 +45,9 @@ def test_two_processes_give_the_gradient_and_the_evaluation_of_one(domains):
         alone, shared = two_ranks.observe(domains, cls), first[cls.__name__]
         assert alone.pop("rows") == 2 * shared.pop("rows")
         assert len(shared["logits"]) == 21
-        torch.testing.assert_close(shared, alone, rtol=1e-3, atol=1e-4)
+        # A bias before batch norm has no gradient, only the rounding error of the layer's largest.
+        largest = max(float(alone[name].abs().max()) for name in alone if name.endswith("weight"))
+        torch.testing.assert_close(shared, alone, rtol=1e-3, atol=1e-4 * max(largest, 1))
 
 
 def test_a_sweep_goes_on_after_a_failure_then_skips_and_resumes(domains):
@@ -138,12 +141,18 @@ def test_a_preempted_submitit_job_saves_and_is_requeued(domains):
     assert_same_run(*run_folders(), "whole")
 
 
-def test_the_slurm_launcher_asks_for_a_task_per_gpu_and_a_requeue():
+def test_the_slurm_launcher_asks_for_a_task_per_gpu_and_a_requeue(domains):
+    for name in ("sbatch", "srun"):  # Stand-ins that keep the script and refuse the job.
+        Path(name).write_text('#!/bin/sh\ncp "$1" submitted\necho no such partition >&2\nexit 1\n')
+        Path(name).chmod(0o755)
     args = "hydra/launcher=slurm", "hydra.launcher.gpus_per_node=4", "trainer.num_nodes=2"
-    shown = command(
-        "train", *args, "--cfg", "hydra", "--package", "hydra.launcher", "--resolve"
-    ).out
-    assert all(line in shown for line in ("tasks_per_node: 4", "nodes: 2", "requeue: true"))
+    path = f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}"
+    refused = command(*arguments(domains), "-m", *args, expect=1, PATH=path)
+    assert "no such partition" in refused.err
+    asked = "ntasks-per-node=4", "gpus-per-node=4", "nodes=2", "requeue"
+    assert {f"#SBATCH --{option}" for option in asked} <= set(
+        Path("submitted").read_text().split("\n")
+    )
 
 
 def test_one_job_as_two_torchrun_nodes(domains):

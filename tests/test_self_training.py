@@ -2,10 +2,12 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
+from sklearn.kernel_ridge import KernelRidge
 from support import adapt, arguments, command, read_csv, result
 
 from uda import UdaError
-from uda.functional.propagation import propagate_classes
+from uda.functional.propagation import propagate_classes, relabel_by_kernel
 
 FROZEN = {"backbone__frozen": True, "compare_with_source_only": True}
 
@@ -30,13 +32,14 @@ def clusters(seed, sizes, shift):
 )
 def test_shifted_clusters_get_their_classes(seed, sizes, shift):
     source, labels, target, truth = clusters(seed, torch.tensor(sizes), shift)
-    assert propagate_classes(source, labels, target, 6).argmax(dim=1).tolist() == truth.tolist()
+    assert propagate_classes(source, labels, target, 6).tolist() == truth.tolist()
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_neither_the_order_of_rows_nor_the_axes_matter(seed):
     source, labels, target, _ = clusters(seed, torch.tensor([10] * 6), 1)
     torch.manual_seed(seed)
+    target += torch.randn_like(target)  # So that many rows are in doubt.
     rotation, order = torch.linalg.qr(torch.randn(16, 16)).Q, torch.randperm(len(target))
     moved = propagate_classes(source @ rotation, labels, 7 * target[order] @ rotation, 6)
     torch.testing.assert_close(moved, propagate_classes(source, labels, target, 6)[order])
@@ -44,8 +47,31 @@ def test_neither_the_order_of_rows_nor_the_axes_matter(seed):
 
 @pytest.mark.parametrize("rows", [torch.zeros, torch.ones, torch.rand])
 def test_one_image_per_class_and_a_single_target_image(rows):
-    probabilities = propagate_classes(rows(3, 8), torch.arange(3), rows(1, 8), 3)
-    assert float(probabilities.sum()) == pytest.approx(1)
+    torch.manual_seed(0)
+    source = rows(3, 8)
+    (guess,) = propagate_classes(source, torch.arange(3), source[1:2], 3)
+    assert torch.equal(source[guess], source[1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_kernel_round_is_ridge_regression_refitted_without_each_row(seed):
+    torch.manual_seed(seed)
+    rows, classes = F.normalize(torch.randn(40, 16)), torch.randint(3, (40,))
+    weights, expected = torch.tensor([1 / 0.3] * 20 + [1 / 3] * 20), []
+    for row in range(20, 40):
+        rest = torch.arange(40) != row
+        model = KernelRidge(kernel="rbf", gamma=1)
+        model.fit(rows[rest].numpy(), F.one_hot(classes)[rest].numpy(), weights[rest].numpy())
+        expected.append(model.predict(rows[[row]].numpy()).argmax())
+    guesses = relabel_by_kernel(rows[:20], classes[:20], rows[20:], classes[20:], 1)
+    assert guesses.tolist() == expected
+
+
+def test_wrong_guesses_are_mended_among_more_rows_than_landmarks():
+    source, labels, target, truth = clusters(0, torch.tensor([400] * 6), 0)
+    guesses = torch.where(torch.arange(len(truth)) % 5 == 0, (truth + 1) % 6, truth)
+    mended = relabel_by_kernel(F.normalize(source), labels, F.normalize(target), guesses, 2)
+    assert torch.equal(mended, truth)
 
 
 def test_the_comparison_is_with_the_model_that_source_only_gives(domains):

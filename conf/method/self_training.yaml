@@ -8,6 +8,7 @@ name: self_training
 
 target_weight: 1.0
 rounds: 10
+kernel_rounds: 5
 components: 256
 shrinkage: 0.5
 

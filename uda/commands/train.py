@@ -32,6 +32,12 @@ def run(arguments: list[str]) -> None:
         raise UdaError(_shortened(error, overrides)) from error
     except OSError as error:  # Jobs report their own errors, so this is the sweep's folder.
         raise unwritable(Path(error.filename or "."), error) from error
+    except RuntimeError as error:  # And this is the launcher: a refused or a killed job.
+        reason = " ".join(str(error).strip().splitlines()[:3])
+        raise UdaError(
+            f"hydra/launcher failed: {reason}\nCheck the hydra.launcher settings. "
+            "The same command goes on from where the sweep was."
+        ) from error
     finally:
         failures = Sweep.summarise()
     if failures:

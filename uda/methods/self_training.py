@@ -8,7 +8,7 @@ from lightning import Callback
 from pydantic import Field
 from torch import Tensor
 
-from uda.arguments import Count, NonNegative, Share
+from uda.arguments import Count, NonNegative, Share, Whole
 from uda.callbacks.labelling import LabelTarget
 from uda.data import PairedBatch
 from uda.evaluation.passes import whole_domain_pass
@@ -33,6 +33,7 @@ class SelfTraining(Method):
         *,
         target_weight: NonNegative = 1.0,
         rounds: Count = 10,
+        kernel_rounds: Whole = 5,
         components: Count = 256,
         shrinkage: Annotated[Share, Field(gt=0)] = 0.5,
         **training: Any,
@@ -40,7 +41,8 @@ class SelfTraining(Method):
         super().__init__(backbone, num_classes, **training)
         self.head = bottleneck_head(self.backbone.width, num_classes)
         self.target_weight = target_weight
-        self.rounds, self.components, self.shrinkage = rounds, components, shrinkage
+        self.rounds, self.kernel_rounds = rounds, kernel_rounds
+        self.components, self.shrinkage = components, shrinkage
         self.register_buffer("guesses", torch.zeros(0, dtype=torch.long))
 
     def configure_callbacks(self) -> list[Callback]:
@@ -58,9 +60,10 @@ class SelfTraining(Method):
             unknown,
             self.num_classes,
             rounds=self.rounds,
+            kernel_rounds=self.kernel_rounds,
             components=self.components,
             shrinkage=self.shrinkage,
-        ).argmax(dim=1)
+        )
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         logits = self.head(self.embed(batch.source.images, batch.target.images)).logits
