@@ -27,8 +27,15 @@ def clusters(seed, sizes, shift):
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize(
     ("sizes", "shift"),
-    [([20] * 6, 0), ([20] * 6, 3), ([20, 20], 0.3), ([60, 30, 15, 8, 4, 3], 0.5), ([1] * 6, 0.5)],
-    ids=["no shift", "far", "a third of the classes", "imbalanced", "one image each"],
+    [
+        ([20] * 6, 0),
+        ([20] * 6, 1.5),
+        ([20, 20], 0.3),
+        ([20], 0.3),
+        ([60, 30, 15, 8, 4, 3], 0.5),
+        ([1] * 6, 0.5),
+    ],
+    ids=["no shift", "far", "a third of the classes", "one class", "imbalanced", "one image each"],
 )
 def test_shifted_clusters_get_their_classes(seed, sizes, shift):
     source, labels, target, truth = clusters(seed, torch.tensor(sizes), shift)

@@ -25,8 +25,7 @@ def propagate_classes(
 ) -> Tensor:
     """Features [m, d] with labels [m], and target features [n, d] → their classes [n].
 
-    With source class means μ, and a shift δ that starts as the difference of the domains' means,
-    each round takes
+    With source class means μ, and a shift δ that starts at zero, each round takes
 
         c_k = (Σ_i P_ik t_i + n₀ (μ_k + δ)) / (Σ_i P_ik + n₀)
         P_ik = softmax_k cos(W (t_i − o), W (c_k − o)) / τ,   o = mean μ + δ
@@ -41,7 +40,7 @@ def propagate_classes(
     sums, counts = class_sums(source, labels, classes)
     means = sums / counts.clamp(min=1).view(-1, 1)
     source_scatter = _scatter(source - means[labels])
-    shift = target.mean(dim=0) - source.mean(dim=0)
+    shift = torch.zeros_like(means[0])
     probabilities = target.new_zeros(len(target), classes)
     for done in range(rounds):
         sizes = probabilities.sum(dim=0).view(-1, 1) + PRIOR_IMAGES
