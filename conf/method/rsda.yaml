@@ -37,5 +37,5 @@ recipes:  # Fine-tuning lasts as long as the first phase and the stages together
   visda:
     {batch_size: 64, max_epochs: 28, steps_per_epoch: 2500,
      first_phase_steps: 20000, stages: 10, stage_steps: 5000, stage_lr: 0.003}
-  frozen: {max_epochs: 18}
+  frozen: {max_epochs: 12, entropy_weight: 0.1}
   scratch: {batch_size: 32, max_epochs: 10, crop: whole, flip: false, discriminator_width: 256}
