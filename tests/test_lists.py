@@ -65,6 +65,7 @@ def test_dialects_give_the_clean_result(read, content):
         (f"path,split\n{A},train\n{B},test\n", "holds test, train"),
         (f"{A} é\n".encode("cp1252"), "not UTF-8"),
         (f"{A} 0\n".encode("utf-16"), "not UTF-8"),
+        (f"{A} ant\n{B} bee\0\n", "line 2: .* control character"),
         ("", "names no image"),
         ("ant/00.png 0\nbee/01.png 1\n", "dataset.lists.source.root"),
     ],

@@ -29,6 +29,7 @@ _EXTENSION = rf"\.(?:{'|'.join(EXTENSIONS)})"
 _AFTER_PATH = re.compile(rf"{_EXTENSION}\"? *([{SEPARATORS}]|$)", re.IGNORECASE)
 _PLAIN_ROW = re.compile(rf"\"?(.*{_EXTENSION})\"?(?:\s+(.*))?", re.IGNORECASE)
 _MENTIONS_IMAGE = re.compile(rf"{_EXTENSION}\b", re.IGNORECASE)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _NUMBER = r"[-+]?\d+(?:[.,]\d*)?(?:e[-+]?\d+)?"
 
 
@@ -57,6 +58,11 @@ def read_rows(file: Path, where: Mapping[str, str | None] | None = None) -> list
     for row in rows:
         if not is_image_name(row.path):
             raise UdaError(f"{file}, line {row.line}: {row.path!r} is not the path of an image.")
+        if row.label and _CONTROL_CHARACTER.search(row.label):
+            raise UdaError(
+                f"{file}, line {row.line}: the label {row.label!r} holds a control character, "
+                "which would make it a class of its own. Remove the character."
+            )
     if not rows:
         raise UdaError(f"{file} names no image in its path column.")
     return rows

@@ -32,7 +32,7 @@ def run_figures(curves: Curves, details: Mapping[str, Any]) -> dict[str, Figure]
         "losses": plot_curves(curves, [name for name in curves if name.startswith("loss/")]),
         "scores": plot_curves(curves, [name for name in SCORES if name in curves]),
         "tsne": plot_tsne({"": details}),
-        "class_balance": plot_class_balance(predictions, details["source_labels"], classes),
+        "class_balance": plot_class_balance(predictions, details["source_counts"], classes),
     }
     if "confusion" in details:
         figures["confusion"] = plot_confusion(details["confusion"], classes)
@@ -189,17 +189,16 @@ def plot_confusion(confusion: Tensor, classes: Sequence[str]) -> Figure:
 
 
 def plot_class_balance(
-    predictions: Tensor, source_labels: Tensor, classes: Sequence[str]
+    predictions: Tensor, source_counts: Tensor, classes: Sequence[str]
 ) -> Figure:
-    """Each class's share of the target predictions [n], beside its share of the source [m]."""
+    """Each class's share of the target predictions [n], beside its share of the source [K]."""
     figure, (panel,) = _grid(1, 1, (9.8, 3.8))
     positions = np.arange(len(classes))
-    for shift, name, labels, colour in (
-        (-0.2, "source labels", source_labels, BLUE),
-        (0.2, "target predictions", predictions, ORANGE),
+    for shift, name, counts, colour in (
+        (-0.2, "source labels", source_counts, BLUE),
+        (0.2, "target predictions", predictions.bincount(minlength=len(classes)), ORANGE),
     ):
-        shares = labels.bincount(minlength=len(classes)) / len(labels)
-        panel.bar(positions + shift, shares, 0.4, color=colour, label=name)
+        panel.bar(positions + shift, counts / counts.sum(), 0.4, color=colour, label=name)
     panel.set(ylabel="share of images", xlim=(-1, len(classes)))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     _name_ticks(panel.xaxis, classes, upright=True)

@@ -91,6 +91,7 @@ def _details(
         "classes": method.classes,
         "source_features": source.features.half(),
         "source_labels": labels,
+        "source_counts": method.data.splits["source"].labels.bincount(minlength=method.num_classes),
         "target_features": target.features[rows].half(),
         "target_rows": rows,
         "target_labels": split.labels,
