@@ -21,8 +21,7 @@ def grassmann_distance(source: Tensor, target: Tensor, rank: int | None = None) 
     With G = HHᵀ, the projector UUᵀ is Hᵀ(G + εI)⁻¹H, inverted on the kept directions only. The
     ridge ε lets a direction fade out as the batch loses rank, where an SVD's gradient explodes.
     """
-    s, t = _centred(source), _centred(target)
-    gram_s, gram_t, cross = s @ s.T, t @ t.T, s @ t.T
+    gram_s, gram_t, cross = _Grams.apply(source, target)
     inverse_s, inverse_t = _inverse(gram_s, source, rank), _inverse(gram_t, target, rank)
     kept_s, kept_t = inverse_s @ gram_s, inverse_t @ gram_t
     overlap = ((inverse_s @ cross) * (cross @ inverse_t)).sum()
@@ -70,6 +69,27 @@ def _inverse(gram: Tensor, batch: Tensor, rank: int | None) -> Tensor:
         inverse = _TopInverse.apply(ridged.nan_to_num(1.0, 1.0, 1.0), rank)
     # One refinement shrinks the ridge's bias in a direction from ε/λ to (ε/λ)².
     return inverse + ridge * inverse @ inverse
+
+
+class _Grams(torch.autograd.Function):
+    """SSᵀ, TTᵀ and STᵀ of the centred batches, in float64.
+
+    Autograd would take six products of the full width to go back; this takes one.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        both = torch.cat([source, target]).double()
+        s, t = (batch.sub_(batch.mean(dim=0)) for batch in both.split([len(source), len(target)]))
+        ctx.save_for_backward(both)
+        return s @ s.T, t @ t.T, s @ t.T
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+        (both,), (of_s, of_t, of_cross) = ctx.saved_tensors, gradients
+        blocks = [of_s + of_s.T, of_cross], [of_cross.T, of_t + of_t.T]
+        weights = torch.cat([_centred(torch.cat(row, dim=1)) for row in blocks])
+        return (weights @ both).split([len(of_s), len(of_t)])
 
 
 class _TopInverse(torch.autograd.Function):

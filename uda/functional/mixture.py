@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -31,7 +32,6 @@ def distances_to_centers(features: Tensor, labels: Tensor, classes: int) -> Tens
     return (1 - (unit * centers[labels]).sum(dim=1)).clamp_min(0)
 
 
-@at_least_float32
 def em_step(
     distances: Tensor, labels: Tensor, mixture: Mixture, pi_cap: float = 0.5
 ) -> tuple[Tensor, Mixture]:
@@ -42,9 +42,9 @@ def em_step(
 
     Every d counts with both signs, so the paper's q₁ is zero.
     """
-    squares, classes = distances.square(), len(mixture.pi)
-    counts, totals = labels.bincount(minlength=classes), labels.bincount(squares, classes)
-    return _step(squares, labels, counts, totals, mixture, pi_cap)
+    start = torch.stack(mixture).detach().cpu().double().numpy()
+    trust, fitted = _fit(distances, labels, len(mixture.pi), start, pi_cap, 0, 1, 1)
+    return trust.to(distances), Mixture(*fitted.to(distances))
 
 
 def fit_mixture(
@@ -60,30 +60,9 @@ def fit_mixture(
     Starts from π = 0.5, σ = mean d², δ = max d. A class of fewer than three rows gets γ = 0.
     Works in float64 on the CPU, where sums have a fixed order, and returns float32 there.
     """
-    distances, labels = distances.detach().cpu().double(), labels.cpu()
-    squares = distances.square()
-    counts, totals = labels.bincount(minlength=classes), labels.bincount(squares, classes)
-    mixture = Mixture(
-        torch.full_like(totals, 0.5),
-        (totals / counts.clamp_min(1)).clamp_min(MIN_VARIANCE),
-        torch.full_like(totals, MIN_DELTA).scatter_reduce(0, labels, distances, "amax"),
-    )
-    trust = torch.zeros_like(distances)
-    active = counts >= MIN_CLASS_SIZE
-    iterations = 0
-    # Each round works on the rows of unsettled classes only, until one more class settles.
-    while active.any() and iterations < max_iterations:
-        rows = active[labels].nonzero().squeeze(1)
-        own_squares, own_labels, gamma = squares[rows], labels[rows], trust[rows]
-        moving = active
-        while moving.equal(active) and iterations < max_iterations:
-            previous = gamma
-            gamma, updated = _step(own_squares, own_labels, counts, totals, mixture, pi_cap)
-            mixture = Mixture(*map(torch.where, [active] * 3, updated, mixture))
-            moving = own_labels.bincount((gamma - previous).abs_().gt_(tolerance), classes) > 0
-            iterations += 1
-        trust[rows], active = gamma, moving
-    return trust.float(), Mixture(*(parameter.float() for parameter in mixture))
+    limits = tolerance, max_iterations, MIN_CLASS_SIZE
+    trust, fitted = _fit(distances, labels, classes, None, pi_cap, *limits)
+    return trust.float(), Mixture(*fitted.float())
 
 
 def trust_weights(trust: Tensor) -> Tensor:
@@ -91,16 +70,62 @@ def trust_weights(trust: Tensor) -> Tensor:
     return trust * (trust >= 0.5)
 
 
+def _fit(
+    distances: Tensor,
+    labels: Tensor,
+    classes: int,
+    start: np.ndarray | None,
+    pi_cap: float,
+    tolerance: float,
+    iterations: int,
+    min_size: int,
+) -> tuple[Tensor, Tensor]:
+    """→ γ [n] and the mixture [3, K]. Rows are sorted by class, so that a class is one slice.
+
+    NumPy's sums over slices are several times quicker than torch's scattered ones.
+    """
+    numbers = labels.cpu().numpy()
+    counts = np.bincount(numbers, minlength=classes)
+    rows = numbers.astype(np.min_scalar_type(classes)).argsort(kind="stable")
+    squares = distances.detach().cpu().double().numpy()[rows] ** 2
+    mixture = _first_guess(squares, counts) if start is None else start
+    active = np.flatnonzero(counts)
+    trust, gamma = np.zeros(len(rows)), np.zeros(len(rows))
+    moving = counts[active] >= min_size
+    for _ in range(iterations):
+        if not moving.all():  # Settled classes leave, and cost nothing more.
+            trust[rows], stays = gamma, moving.repeat(counts[active])
+            active, rows, squares, gamma = active[moving], rows[stays], squares[stays], gamma[stays]
+        if not len(active):
+            break
+        previous, sizes = gamma, counts[active]
+        gamma, mixture[:, active] = _step(squares, sizes, mixture[:, active], pi_cap)
+        moving = _per_class(np.logical_or, np.abs(gamma - previous) > tolerance, sizes)
+    trust[rows] = gamma
+    return torch.from_numpy(trust), torch.from_numpy(mixture)
+
+
+def _per_class(operation: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return operation.reduceat(values, sizes.cumsum() - sizes)
+
+
+def _first_guess(squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    mixture, sizes = np.zeros((3, len(counts))), counts[counts > 0]
+    mixture[1, counts > 0] = _per_class(np.add, squares, sizes) / sizes
+    mixture[2, counts > 0] = _per_class(np.maximum, squares, sizes) ** 0.5
+    return mixture.clip(min=[[0.5], [MIN_VARIANCE], [MIN_DELTA]])
+
+
+@np.errstate(over="ignore")  # Infinite odds against a row give it γ = 0.
 def _step(
-    squares: Tensor, labels: Tensor, counts: Tensor, totals: Tensor, mixture: Mixture, pi_cap: float
-) -> tuple[Tensor, Mixture]:
+    squares: np.ndarray, sizes: np.ndarray, mixture: np.ndarray, pi_cap: float
+) -> tuple[np.ndarray, np.ndarray]:
     pi, variance, delta = mixture
-    odds_at_zero = pi * 2 * delta / ((1 - pi).clamp_min(TINY) * (2 * math.pi * variance).sqrt())
-    slope = (-0.5 / variance).index_select(0, labels)
-    gamma = odds_at_zero.log().index_select(0, labels).addcmul_(squares, slope).sigmoid_()
-    mass = labels.bincount(gamma, len(pi)).clamp_min(TINY)
-    explained = labels.bincount(gamma * squares, len(pi))
-    pi = (mass / counts.clamp_min(1)).clamp_max(pi_cap)
-    q2 = (totals - explained).clamp_min(0) / ((1 - pi).clamp_min(TINY) * mass)
-    variance = (explained / mass).clamp_min(MIN_VARIANCE)
-    return gamma, Mixture(pi, variance, (3 * q2).sqrt().clamp_min(MIN_DELTA))
+    against = (1 - pi).clip(TINY) * np.sqrt(2 * math.pi * variance) / (pi.clip(TINY) * 2 * delta)
+    gamma = 1 / (1 + np.exp(squares * (0.5 / variance).repeat(sizes)) * against.repeat(sizes))
+    mass = _per_class(np.add, gamma, sizes).clip(TINY)
+    explained = _per_class(np.add, gamma * squares, sizes)
+    pi = (mass / sizes).clip(max=pi_cap)
+    q2 = (_per_class(np.add, squares, sizes) - explained).clip(0) / ((1 - pi).clip(TINY) * mass)
+    variance = (explained / mass).clip(MIN_VARIANCE)
+    return gamma, np.stack([pi, variance, np.sqrt(3 * q2).clip(MIN_DELTA)])
