@@ -4,10 +4,12 @@ It shares uda's networks, and nothing else: float32, the default memory layout, 
 transforms, Python loops over classes, and an SVD with d × d projectors.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -92,7 +94,7 @@ class Loop(nn.Module):
             self.head = bottleneck_head(2048, classes)
             self.discriminator = plain_discriminator()
 
-    def stepper(self, folders: list[Path], batch_size: int, device: str) -> Callable[[], None]:
+    def stepper(self, folders: Sequence[Path], batch_size: int, device: str) -> Callable[[], None]:
         self.to(device)
         # On a CPU the network keeps every core busy, and workers would only compete with it.
         workers = 0 if device == "cpu" else max(torch.get_num_threads() // 2, 1)
@@ -140,3 +142,15 @@ class Loop(nn.Module):
         is_source = torch.arange(len(features), device=features.device) < len(features) // 2
         logits = self.discriminator(features, 0.5)
         return F.binary_cross_entropy_with_logits(logits, is_source.float())
+
+
+def take_step(*loop: Any) -> None:
+    """One more step of the loop that these arguments of `_stepper` name."""
+    _stepper(*loop)()
+
+
+@functools.cache
+def _stepper(
+    method: str, classes: int, folders: tuple[Path, ...], batch_size: int, device: str
+) -> Callable[[], None]:
+    return Loop(method, classes).stepper(folders, batch_size, device)

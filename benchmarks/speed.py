@@ -1,6 +1,7 @@
 """Print the table of docs/performance.md. Uses a CUDA GPU if there is one; downloads nothing."""
 
 import argparse
+import logging
 import subprocess
 import sys
 import tempfile
@@ -66,6 +67,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     tune_process()
+    logging.disable(logging.WARNING)  # About the data, which here only has to cost the right time.
     torch.manual_seed(0)
     device = speed_parts.DEVICE
     name = torch.cuda.get_device_name() if device == "cuda" else "CPU"

@@ -1,5 +1,6 @@
 """Start-up, refresh and memory of whole RSDA runs on 4,000 and on 40,000 small images."""
 
+import logging
 import multiprocessing
 import resource
 import statistics
@@ -35,7 +36,8 @@ def scaling(scratch: Path, rounds: int) -> Iterator[Row]:
             images = rng.integers(0, 256, (size // 2, 32, 32), np.uint8)
             write_class_folders(images, np.arange(size // 2) % 10, scratch / str(size) / domain)
     folders = [scratch / str(size) for size in SIZES] * rounds
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+    # A spawned process would report this one's peak memory as its own.
+    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
         figures = np.array(pool.map(_run, folders, chunksize=1)).reshape(rounds, 2, 3)
     names = {"Start-up": "s", "Refresh": "s", "Peak memory": "MB"}
     for column, (name, unit) in enumerate(names.items()):
@@ -47,6 +49,7 @@ def scaling(scratch: Path, rounds: int) -> Iterator[Row]:
 def _run(folder: Path) -> tuple[float, float, float]:
     """In a fresh process with a cold cache. Start-up runs from the call to the first step."""
     tune_process()
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as output:
         places = {"cache_dir": f"{output}/cache", "run_dir": f"{output}/run"}
         settings: dict[str, Any] = places | {"trainer.max_steps": 2, "backbone.frozen": False}

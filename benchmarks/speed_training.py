@@ -1,12 +1,14 @@
 """Training steps through Lightning, as `uda train` builds them, against plainer loops."""
 
 import copy
+import multiprocessing
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
-from baseline import Loop
+from baseline import take_step
 from timing import Alternate, Row, compared
 
 from uda.callbacks.history import History
@@ -70,9 +72,11 @@ def fine_tuning(
             loss = sum(network(images).float().mean() for images in ready)
         loss.backward()
 
-    plain = Loop(name, job.classes).stepper(folders, size, job.device.type)
-    timer = Alternate(steps, baseline=plain, bare=bare)
-    job.fit(assembly.build_data(job.settings, job.task, job.backbone, job.device), timer)
+    # The baseline has its own process, since uda tunes the allocator of this one.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        step = take_step, name, job.classes, tuple(folders), size, job.device.type
+        timer = Alternate(steps, baseline=lambda: pool.submit(*step).result(), bare=bare)
+        job.fit(assembly.build_data(job.settings, job.task, job.backbone, job.device), timer)
     for rival in ("baseline", "bare"):
         measure = f"Fine-tuning {name}, batch {size}, against the {rival}"
         measure += " backbone" * (rival == "bare")
