@@ -28,3 +28,5 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:  # As in `uda report runs | head`.
+        sys.exit(141)
