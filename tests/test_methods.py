@@ -1,11 +1,12 @@
 """The methods under a plain Lightning Trainer, without Hydra or a run folder."""
 
 import itertools
+import shutil
 
 import lightning
 import pytest
 import torch
-from support import OFFICE31, VARIANTS, adapt, needs_office31, read_csv
+from support import OFFICE31, VARIANTS, adapt, needs_office31, read_csv, state
 from tiny import Net, Plain
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
@@ -195,3 +196,15 @@ def test_a_pretrained_backbone_is_fine_tuned_on_real_images(cls, refreshed, tmp_
     assert sum(losses[-4:]) < sum(losses[:4])
     assert not backbone.network.conv1.weight.equal(before)
     assert refreshed is None or trainer.callback_metrics[refreshed] > 0
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="torch.compile needs a C++ compiler")
+def test_a_compiled_backbone_learns_the_same_weights(domains):
+    counters = torch._dynamo.utils.counters
+    counters.clear()
+    plain, compiled = (  # Compiled dropout would draw other masks.
+        adapt(domains, backbone__name="tiny.Plain", trainer__compile=on, run_dir=f"run-{on}")
+        for on in (False, True)
+    )
+    assert counters["stats"]["unique_graphs"]
+    torch.testing.assert_close(state(compiled.folder), state(plain.folder), atol=1e-4, rtol=0)
