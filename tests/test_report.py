@@ -79,6 +79,12 @@ def test_different_settings_or_data_never_share_a_cell_and_a_gap_blanks_the_mean
     assert {row["Mean"] for row in ours.values()} == {""}
 
 
+def test_two_methods_with_one_title_are_told_apart_by_method_alone(write_run):
+    write_run("A-W", 0, 0.8)
+    write_run("A-W", 0, 0.6, {"method": "rsda", "method.sphere": False}, method="rsda")
+    assert [row["Method"] for row in rows()[:2]] == ["DANN [method=dann]", "DANN [method=rsda]"]
+
+
 def test_visda_headlines_the_mean_over_classes(write_run):
     by_class = {"per_class_accuracy": {"car": 1.0, "knife": 0.0}, "target_mean_class_accuracy": 0.5}
     write_run("train-validation", 0, 0.9, dataset="visda", **by_class)

@@ -89,15 +89,20 @@ def row_names(records: Sequence[Record]) -> dict[str, str]:
     names = {}
     one_each = {record.settings: record for record in records}.values()
     for alike in _grouped(one_each, lambda run: (run.result["title"], *_described(run))).values():
-        settings = [run.result["method_defaults"] | json.loads(run.settings) for run in alike]
-        keys = sorted({key for own in settings for key in own})
-        varied = [
-            key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)
-        ]
-        for run, own in zip(alike, settings, strict=True):
-            marks = ", ".join(f"{key}={own.get(key)}" for key in varied)
-            names[run.settings] = run.result["title"] + (f" [{marks}]" if marks else "")
+        # RSDA with no switch on is titled DANN too. Its method says so; its settings need not.
+        by_method = _grouped(alike, lambda run: run.result["method"])
+        for runs in by_method.values():
+            settings = [run.result["method_defaults"] | json.loads(run.settings) for run in runs]
+            keys = ["method"] * (len(by_method) > 1) + _varied(settings)
+            for run, own in zip(runs, settings, strict=True):
+                marks = ", ".join(f"{key}={own.get(key)}" for key in keys)
+                names[run.settings] = run.result["title"] + (f" [{marks}]" if marks else "")
     return names
+
+
+def _varied(settings: list[dict[str, Any]]) -> list[str]:
+    keys = sorted({key for own in settings for key in own})
+    return [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
 
 
 def _by_task(dataset: str, runs: list[Record], published: bool) -> Table:
