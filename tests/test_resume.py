@@ -46,13 +46,12 @@ def stop_four_times(args, variant):
         assert not Path("broken/result.json").exists()
 
 
-def processes_in(folder):
-    found = psutil.process_iter(["cwd", "cmdline"])
-    return [
-        p
-        for p in found
-        if p.info["cwd"] == str(folder) and "uda.commands.ranks" in p.info["cmdline"]
-    ]
+def strays(folder):
+    """Processes that a run in `folder` left behind. Our own descendants are not orphans."""
+    own = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    found = [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(folder)]
+    _, alive = psutil.wait_procs([p for p in found if p not in own], timeout=20)
+    return [p.cmdline() for p in alive if p.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -69,9 +68,15 @@ def test_stopped_runs_resume_exactly_on_two_processes(domains, tmp_path, variant
     args = [*arguments(domains, variant), "trainer=ddp_cpu"]
     command(*args, "run_dir=whole")
     stop_four_times(args, variant)
-    assert not psutil.wait_procs(processes_in(tmp_path), timeout=10)[1]
+    assert not strays(tmp_path)
     command(*args, "run_dir=broken")
     assert_same_run("whole", "broken")
+
+
+def test_loader_workers_end_with_a_killed_run(domains, tmp_path):
+    args = *arguments(domains), "dataset.num_workers=2", "dataset.steps_per_epoch=20"
+    command(*args, expect=-9, TRIPWIRE="SIGKILL loss/total 2")
+    assert not strays(tmp_path)
 
 
 def test_a_stop_after_every_step_of_a_frozen_run(domains):
@@ -97,7 +102,7 @@ def test_sigterm_to_the_parent_of_two_ranks_saves_and_stops_a_sweep(domains, tmp
         True,
     )
     assert len(list(tmp_path.glob("runs/custom*"))) == 1
-    assert not processes_in(tmp_path)
+    assert not strays(tmp_path)
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -19,12 +18,9 @@ from typing import Any
 import torch
 
 from uda.callbacks.checkpoints import STOP_SIGNALS
-from uda.commands.console import configure_console
 from uda.errors import Stopped, UdaError
 from uda.files import write_atomically
-from uda.runs.hardware import tune_process
-from uda.runs.settings import Settings
-from uda.runs.training import Run, train
+from uda.runs.training import Run
 
 # How long the first rank may take to close its files and W&B run after another has left.
 GRACE_SECONDS = 20
@@ -61,7 +57,7 @@ def _supervise(mailbox: Path, count: int) -> tuple[list[int], list[int]]:
 
     handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
     try:
-        command = [sys.executable, "-m", __name__, str(mailbox)]
+        command = [sys.executable, "-m", "uda.commands.worker", str(mailbox)]
         for environment in _environments(count):
             if not received:
                 ranks.append(subprocess.Popen(command, env=environment, stdin=subprocess.PIPE))
@@ -91,32 +87,3 @@ def _environments(count: int) -> list[dict[str, str]]:
         {name: str(value) for name, value in (shared | {"RANK": rank, "LOCAL_RANK": rank}).items()}
         for rank in range(count)
     ]
-
-
-def _be_a_rank(mailbox: Path) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    configure_console()
-    tune_process()
-    try:
-        run = train(Settings.parse(json.loads((mailbox / "config.json").read_bytes())))
-    except UdaError as error:
-        write_atomically(mailbox / "error.json", json.dumps(str(error)))
-        sys.exit(1)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except RuntimeError:
-        # A lost connection is only the echo of another rank's error, which the parent reports.
-        if not (mailbox / "error.json").exists():
-            raise
-        sys.exit(1)
-    write_atomically(mailbox / "run.json", json.dumps([str(run.folder), run.skipped]))
-
-
-def _exit_with_parent() -> None:
-    """The parent holds the other end of stdin, which closes even if it is killed outright."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    _be_a_rank(Path(sys.argv[1]))

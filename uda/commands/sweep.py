@@ -41,7 +41,7 @@ class Sweep(Callback):
             return 0
         counts = Counter(outcome["status"] for outcome in outcomes)
         tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-        print(f"\nSweep of {len(outcomes)} jobs: {tally}.")
+        print(f"\nSweep of {len(outcomes)} job{'s' * (len(outcomes) > 1)}: {tally}.")
         shared = set.intersection(*(set(outcome["overrides"]) for outcome in outcomes))
         unfinished = [o for o in outcomes if o["status"] not in ("finished", "skipped")]
         for outcome in unfinished:

@@ -2,7 +2,10 @@
 
 import logging
 import math
+import multiprocessing
+import os
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -118,7 +121,7 @@ class PairedDataModule(LightningDataModule):
             ),
             collate_fn=_as_is,
             num_workers=self.num_workers,
-            worker_init_fn=_leave_signals_to_the_parent,
+            worker_init_fn=_follow_the_parent,
             pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
         )
 
@@ -160,7 +163,15 @@ def _as_is(batch: Any) -> Any:
     return batch
 
 
-def _leave_signals_to_the_parent(worker: int) -> None:
-    """A signal sent to the whole process group must not kill workers before the run has saved."""
+def _follow_the_parent(worker: int) -> None:
+    # A signal sent to the whole process group must not kill workers before the run has saved.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """Torch's own watch misses a parent that is killed early, or that used a fork server."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,45 @@
+"""One rank of a local job, as `ranks` starts it."""
+
+import json
+import os
+import sys
+import threading
+from pathlib import Path
+
+
+def _train(mailbox: Path) -> None:
+    # These take seconds, so they wait until the parent is being watched.
+    from uda.commands.console import configure_console
+    from uda.errors import UdaError
+    from uda.files import write_atomically
+    from uda.runs.hardware import tune_process
+    from uda.runs.settings import Settings
+    from uda.runs.training import train
+
+    configure_console()
+    tune_process()
+    try:
+        run = train(Settings.parse(json.loads((mailbox / "config.json").read_bytes())))
+    except UdaError as error:
+        write_atomically(mailbox / "error.json", json.dumps(str(error)))
+        sys.exit(1)
+    except RuntimeError:
+        # A lost connection is only the echo of another rank's error, which the parent reports.
+        if not (mailbox / "error.json").exists():
+            raise
+        sys.exit(1)
+    write_atomically(mailbox / "run.json", json.dumps([str(run.folder), run.skipped]))
+
+
+def _exit_with_parent() -> None:
+    """The parent holds the other end of stdin, which closes even if it is killed outright."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        _train(Path(sys.argv[1]))
+    except KeyboardInterrupt:
+        sys.exit(130)
