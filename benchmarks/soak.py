@@ -59,6 +59,7 @@ def faults_after_kill(run: RunFiles) -> list[str]:
     for stray in psutil.wait_procs(own, timeout=10)[1]:
         if stray.status() != psutil.STATUS_ZOMBIE:
             faults.append("stray processes")
+            print(f"Stray, {stray.status()}: {' '.join(stray.cmdline())[:120]}", flush=True)
             stray.kill()
     return faults
 
@@ -92,6 +93,8 @@ def soak(recipe: str, kills: int, scratch: Path, rng: random.Random) -> Counter[
 
 
 def _train(recipe: str, folder: Path) -> None:
+    # Loader workers start as they do under `uda train`, and not from a second fork server.
+    multiprocessing.set_start_method(None, force=True)
     os.chdir(folder.parent)
     log = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(log, 1)
