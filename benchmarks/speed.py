@@ -26,7 +26,10 @@ def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) 
     match part:
         case "fine_tuning":
             for name in ("source_only", "dann", "rsda", "drmea"):
-                yield from speed_training.fine_tuning(name, folders[:2], scratch, batch_size, 3)
+                # At DRMEA's 50 + 50 images, the two sides together overflow 24 GB of memory.
+                fitting = 32 if (name, speed_parts.DEVICE) == ("drmea", "cpu") else None
+                size = batch_size or fitting
+                yield from speed_training.fine_tuning(name, folders[:2], scratch, size, 3)
         case "frozen":
             for name in ("rsda", "drmea"):
                 yield from speed_training.frozen(name, folders[:2], scratch, 5)
