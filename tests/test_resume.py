@@ -46,11 +46,11 @@ def stop_four_times(args, variant):
         assert not Path("broken/result.json").exists()
 
 
-def strays(folder):
+def strays(folder, wait=0):
     """Processes that a run in `folder` left behind. Our own descendants are not orphans."""
     own = [psutil.Process(), *psutil.Process().children(recursive=True)]
     found = [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(folder)]
-    _, alive = psutil.wait_procs([p for p in found if p not in own], timeout=20)
+    _, alive = psutil.wait_procs([p for p in found if p not in own], timeout=wait)
     return [p.cmdline() for p in alive if p.status() != psutil.STATUS_ZOMBIE]
 
 
@@ -68,7 +68,7 @@ def test_stopped_runs_resume_exactly_on_two_processes(domains, tmp_path, variant
     args = [*arguments(domains, variant), "trainer=ddp_cpu"]
     command(*args, "run_dir=whole")
     stop_four_times(args, variant)
-    assert not strays(tmp_path)
+    assert not strays(tmp_path, wait=10)
     command(*args, "run_dir=broken")
     assert_same_run("whole", "broken")
 
@@ -76,7 +76,7 @@ def test_stopped_runs_resume_exactly_on_two_processes(domains, tmp_path, variant
 def test_loader_workers_end_with_a_killed_run(domains, tmp_path):
     args = *arguments(domains), "dataset.num_workers=2", "dataset.steps_per_epoch=20"
     command(*args, expect=-9, TRIPWIRE="SIGKILL loss/total 2")
-    assert not strays(tmp_path)
+    assert not strays(tmp_path, wait=20)
 
 
 def test_a_stop_after_every_step_of_a_frozen_run(domains):
