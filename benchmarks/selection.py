@@ -12,7 +12,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from uda.evaluation.records import RunFiles
-from uda.evaluation.tables import LABEL_FREE_SCORES, find_runs
+from uda.reports.tables import LABEL_FREE_SCORES, find_runs
 
 Candidate = dict[str, float]
 

@@ -12,14 +12,15 @@ from baseline import take_step
 from timing import Alternate, Row, compared
 
 from uda.callbacks.history import History
-from uda.data import PairedDataModule
+from uda.data import PairedDataModule, Preprocessing
 from uda.data.batches import PairedBatch, SourceBatch, TargetBatch
 from uda.data.inputs import Features
 from uda.methods import Method
 from uda.runs import assembly
 from uda.runs.cluster import place
-from uda.runs.recipes import custom_config
+from uda.runs.composing import compose, resolved
 from uda.runs.settings import Settings
+from uda.runs.trainer import build_trainer
 from uda.runs.training import quiet_lightning
 
 
@@ -28,19 +29,23 @@ class Job:
 
     def __init__(self, method: str, folders: list[Path], overrides: dict[str, Any]) -> None:
         places = {"dataset.source": str(folders[0]), "dataset.target": str(folders[1])}
-        settings = Settings.parse(custom_config(method, "resnet50", places | overrides))
+        groups = {"dataset": "custom", "method": method, "backbone": "resnet50"}
+        settings = Settings.parse(resolved(compose(groups | places | overrides)))
         settings.backbone.pretrained = False
         self.settings, self.placement = settings, place(settings.trainer)
-        self.task, self.device = assembly.load_task(settings), self.placement.device
-        self.backbone = assembly.build_backbone(settings)
+        self.task = assembly.load_task(settings.dataset, None, settings.cache)
+        self.device = self.placement.device
+        self.backbone = assembly.build_backbone(settings.backbone, 224, settings.seed)
         self.backbone.pretrained = True
         self.classes = len(set(self.task.source.labels))
-        self.method: Method = assembly.build_method(settings, self.backbone, self.classes)
+        parts = settings.method, self.backbone, list(self.task.classes), settings.seed
+        self.method: Method = assembly.build_method(*parts)
 
     def fit(self, data: PairedDataModule, timer: Alternate) -> None:
         with quiet_lightning():
             parts = self.placement, data.steps_per_epoch, [timer], [History()]
-            assembly.build_trainer(self.settings, *parts).fit(self.method, data)
+            light = self.settings.backbone.frozen
+            build_trainer(self.settings.trainer, *parts, is_light=light).fit(self.method, data)
 
 
 def fine_tuning(
@@ -76,7 +81,10 @@ def fine_tuning(
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         step = take_step, name, job.classes, tuple(folders), size, job.device.type
         timer = Alternate(steps, baseline=lambda: pool.submit(*step).result(), bare=bare)
-        job.fit(assembly.build_data(job.settings, job.task, job.backbone, job.device), timer)
+        dataset, settings = job.settings.dataset, job.settings
+        sizes = Preprocessing.for_crop(224, dataset.crop, job.backbone.mean, job.backbone.std)
+        stored = settings.cache, settings.cache_limit_gb
+        job.fit(assembly.build_data(dataset, job.task, sizes, None, settings.seed, *stored), timer)
     for rival in ("baseline", "bare"):
         measure = f"Fine-tuning {name}, batch {size}, against the {rival}"
         measure += " backbone" * (rival == "bare")

@@ -21,7 +21,7 @@ from uda.data.cache import default_cache_dir
 from uda.evaluation.embedding import FeatureCache
 from uda.evaluation.records import RunFiles, read_json
 from uda.networks import Backbone
-from uda.runs.recipes import custom_config
+from uda.runs.composing import compose
 
 
 def centroid_self_training(source: Tensor, labels: Tensor, target: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ def quick(case: Case, output: Path, backbone: str, seed: int) -> tuple[float, fl
 
 
 def table(output: Path, backbone: str, seeds: list[int]) -> str:
-    chosen = custom_config("source_only", backbone, {})["backbone"]
+    chosen = compose({"dataset": "custom", "backbone": backbone})["backbone"]
     network = Backbone.create(chosen["library"], chosen["name"], frozen=True)
     preprocessing = Preprocessing(mean=network.mean, std=network.std)
     features, rows = FeatureCache(network, preprocessing, default_cache_dir()), []

@@ -7,6 +7,7 @@ defaults:
   - logger: csv
   - experiment: null
 
+format_version: 2
 task: ${dataset.default_task}
 seed: 0
 selection: last
@@ -16,6 +17,7 @@ experiment_name: ${dataset.name}
 runs_root: runs
 run_dir: null
 ckpt_path: null
+start_from: null  # Another run's model.
 cache_dir: null  # ~/.cache/uda
 cache_limit_gb: 50
 
@@ -37,10 +39,11 @@ dataset:
 backbone:
   pretrained: true
   frozen: ${oc.select:dataset.freezes_backbone,false}
+  cache_features: true  # Only a frozen backbone's can be.
   weights: null
   image_size: 224
 
-trainer:
+trainer:  # Any other argument of lightning.Trainer may be added.
   max_epochs: ${recipe:max_epochs}
   max_steps: null
   precision: auto

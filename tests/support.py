@@ -43,7 +43,8 @@ VARIANTS = {
     "rsda": ("rsda", _NARROW),
     "rsda_staged": ("rsda", _NARROW | _STAGES | {"method.schedule": "staged"}),
     "rsda_mstn": ("rsda_mstn", _NARROW),
-    "drmea": ("drmea", {"method.widths": [16, 12]}),
+    # Align is divided by width², so layers 50 times narrower need a 2,500th of the weight.
+    "drmea": ("drmea", {"method.widths": [16, 12], "method.alignment_weight": 2}),
     "cdan": ("cdan", _NARROW),
     "mcc": ("mcc", {}),
     "self_training": ("self_training", {}),

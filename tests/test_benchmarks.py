@@ -13,7 +13,7 @@ from uda import UdaError
 from uda.data import benchmarks
 from uda.data.classes import match_classes
 from uda.data.digits import digits
-from uda.runs.recipes import choices, resolved
+from uda.runs.composing import choices, resolved
 from uda.runs.settings import Settings
 from uda.runs.training import train
 

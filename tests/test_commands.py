@@ -14,7 +14,7 @@ from torchvision import models
 
 from uda import UdaError
 from uda.networks import Backbone
-from uda.runs.recipes import GROUPS, choices
+from uda.runs.composing import GROUPS, choices
 
 
 @pytest.mark.parametrize("args", [["--help"], ["train", "--help"]])
@@ -36,6 +36,8 @@ def test_help_lists_the_choices_without_importing_torch(args):
         ("train +method.nope=1", "method.nope is not a setting"),
         ("train +dataset.nope=1", "dataset.nope is not a setting"),
         ("train +trainer.nope=1", "trainer.nope is not a setting"),
+        ("train trainer.gradient_clip=1", "Did you mean trainer.gradient_clip_val?"),
+        ("train trainer.accelerator=tpu", "'cuda' or 'mps'"),
         ("train method.schedule=stages", "'per_epoch' or 'staged'"),
         ("train method.lr=-1", "method.lr=-1: input should be greater than 0"),
         ("train method.sphere=maybe", "valid boolean"),

@@ -13,7 +13,7 @@ import two_ranks
 import wandb
 from support import adapt, arguments, assert_same_run, command, read_csv, result
 
-from uda.runs.dashboard import CURVES, dashboard
+from uda.reports.dashboard import CURVES, dashboard
 
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"
 
@@ -116,7 +116,7 @@ def test_the_dashboard_plots_only_values_that_runs_log(domains):
         for v in ("rsda", "drmea")
         for name in read_csv(adapt(domains, v).folder / "metrics.csv")[0]
     }
-    sections = dashboard("team", "uda").sections[1:]
+    sections = dashboard("team", "uda").sections[1:-1]
     plotted = {
         getattr(y, "name", y) for section in sections for panel in section.panels for y in panel.y
     }

@@ -42,11 +42,19 @@ def test_from_two_folders_to_onnx(capsys):
     assert capsys.readouterr().out == f"{again[0]['prediction']}\n"
 
 
-@pytest.mark.parametrize(("number", "printed"), [(0, "ant00.png"), (1, "ant|bee|cat"), (2, "")])
+@pytest.mark.parametrize(
+    ("number", "printed"), [(0, r"ant00.png (ant|bee|cat) [01]\.\d"), (1, "^(ant|bee|cat)$")]
+)
 def test_the_python_examples(number, printed, capsys):
-    exec(blocks("python.md", "python")[number], names := {})
+    exec(blocks("python.md", "python")[number], {})
     assert re.search(printed, capsys.readouterr().out)
-    assert "run" in names or names["data"].trainer.global_step == 4
+
+
+def test_the_example_with_a_plain_trainer():
+    exec(blocks("python.md", "python")[2], names := {})
+    trainer = names["data"].trainer
+    assert trainer.global_step == 4
+    assert trainer.lightning_module.anchors[0].class_means.abs().sum(dim=1).all()
 
 
 def test_a_method_a_dataset_and_a_backbone_from_outside(monkeypatch, tmp_path):

@@ -44,7 +44,7 @@ def test_it_is_reported_and_tabled():
     assert Path("run/figures/mixture.png").exists()
 
 
-def test_its_config_skips_it_and_resumes_from_its_checkpoint():
+def test_its_config_skips_it_and_finishes_it_again_from_its_last_step():
     again = "train", "--config-path", Path("run").absolute(), "run_dir=run"
     before, finished = state("run"), Path("run/result.json").read_bytes()
     command(*again)
@@ -53,3 +53,44 @@ def test_its_config_skips_it_and_resumes_from_its_checkpoint():
     assert "Resuming" in command(*again).err
     assert result("run")["steps"] == 8
     torch.testing.assert_close(state("run"), before, rtol=0, atol=0)
+
+
+def half_way(name):
+    """A run that format 1's release saved at step 6 of 16, and the command that began it."""
+    (folder,) = (ROOT / "tests/fixtures/format_1_half_way").glob(f"*_{name}_*")
+    shutil.copytree(folder, Path("runs") / folder.name)
+    return Path("runs") / folder.name, [*HALF_WAY[name], *SHARED]
+
+
+SHARED = (
+    *("dataset.source=source", "dataset.target=target", "backbone=python", "cache_dir=cache"),
+    *("backbone.name=tiny.Plain", "backbone.pretrained=false", "dataset.image_size=8"),
+    *("dataset.batch_size=4", "dataset.steps_per_epoch=4", "trainer.max_epochs=4"),
+    "trainer.log_every_n_steps=1",
+)
+HALF_WAY = {
+    "drmea": (
+        "dataset=custom",
+        "method=drmea",
+        "method.widths=[16,12]",
+        "method.alignment_weight=2",
+    ),
+    "self_training": ("experiment=quick", "dataset.crop=whole"),
+}
+
+
+@pytest.mark.parametrize("name", HALF_WAY)
+def test_the_same_command_trains_on_from_half_way_as_the_run_began(name):
+    folder, args = half_way(name)
+    identity = (folder / "identity.json").read_text()
+    assert "Resuming" in command("train", *args).err
+    assert list(Path("runs").iterdir()) == [folder]
+    assert (folder / "identity.json").read_text() == identity
+    assert uda.load(folder).preprocessing.resize == 9, "frozen runs of format 1 took the centre"
+    unbroken = read_csv(ROOT / f"tests/fixtures/format_1_half_way/{name}_unbroken.csv")
+    losses = (
+        [float(row["loss/total"]) for row in rows if row["loss/total"]]
+        for rows in (read_csv(folder / "metrics.csv"), unbroken)
+    )
+    assert next(losses) == pytest.approx(next(losses), rel=0.01, abs=0.01)
+    assert "finished earlier" in command("train", *args).out

@@ -199,12 +199,17 @@ def test_a_pretrained_backbone_is_fine_tuned_on_real_images(cls, refreshed, tmp_
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="torch.compile needs a C++ compiler")
-def test_a_compiled_backbone_learns_the_same_weights(domains):
-    counters = torch._dynamo.utils.counters
-    counters.clear()
+def test_a_compiled_backbone_learns_the_same_weights(domains, monkeypatch):
+    compiled_calls, forward = [], Plain.forward
+
+    def noting(self, images):
+        compiled_calls.append(torch.compiler.is_compiling())
+        return forward(self, images)
+
+    monkeypatch.setattr(Plain, "forward", noting)
     plain, compiled = (  # Compiled dropout would draw other masks.
         adapt(domains, backbone__name="tiny.Plain", trainer__compile=on, run_dir=f"run-{on}")
         for on in (False, True)
     )
-    assert counters["stats"]["unique_graphs"]
+    assert any(compiled_calls)
     torch.testing.assert_close(state(compiled.folder), state(plain.folder), atol=1e-4, rtol=0)

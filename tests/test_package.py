@@ -2,6 +2,7 @@
 
 import ast
 import os
+import pkgutil
 import shutil
 import site
 import subprocess
@@ -19,21 +20,39 @@ LAYERS = [
     "evaluation",
     "callbacks",
     "methods",
+    "inference",
     "runs",
+    "reports",
     "commands",
 ]
 PIP = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"
 
 
-def test_imports_run_one_way_and_only_the_commands_know_hydra():
-    for depth, layer in enumerate(LAYERS):
-        forbidden = tuple(f"uda.{name}" for name in LAYERS[depth + 1 :])
-        forbidden += () if layer == "commands" else ("hydra",)
-        for file in (ROOT / "uda" / layer).glob("*.py"):
+RE_EXPORTS = "evaluation/figures.py", "runs/reporting.py", "runs/dashboard.py"
+
+
+def imports_of(layer):
+    for file in (ROOT / "uda" / layer).glob("*.py"):
+        if f"{layer}/{file.name}" not in RE_EXPORTS:
             for node in ast.walk(ast.parse(file.read_text())):
                 if isinstance(node, ast.Import | ast.ImportFrom):
-                    module = getattr(node, "module", node.names[0].name)
-                    assert not module.startswith(forbidden), file
+                    yield file.name, getattr(node, "module", node.names[0].name)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    forbidden = [f"uda.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]]
+    forbidden += ["uda.api"] * (layer != "commands")
+    forbidden += ["hydra"] * (layer not in ("runs", "commands"))
+    if layer == "reports":  # They read finished folders alone.
+        forbidden += ["uda.data", "uda.methods", "uda.inference", "uda.runs"]
+    assert not [pair for pair in imports_of(layer) if pair[1].startswith(tuple(forbidden))]
+
+
+def test_every_name_promised_by_format_1_imports():
+    promised = (ROOT / "tests/fixtures/names_1.txt").read_text().split()
+    assert len(promised) > 60
+    assert all(map(pkgutil.resolve_name, promised))
 
 
 @pytest.fixture

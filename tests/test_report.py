@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from support import adapt, command, read_csv
 
-from uda.evaluation.table_formats import as_latex, as_markdown
-from uda.evaluation.tables import build_tables, find_runs
+from uda.reports.table_formats import as_latex, as_markdown
+from uda.reports.tables import build_tables, find_runs
 from uda.runs.reporting import figures_of
 
 TASKS = "A-W", "A-D", "D-A", "W-A", "D-W", "W-D"
@@ -63,7 +63,16 @@ def test_means_deviations_and_published_rows_in_every_format(write_run):
     assert "| 82.0 ± 2.0 |" in Path("out/results.md").read_text()
     assert r"82.0 $\pm$ 2.0" in Path("out/results.tex").read_text()
     first = read_csv("out/results.csv")[0]
-    assert (first["A-W"], first["A-W deviation"]) == ("82.0", "2.0")
+    assert [float(first[name]) for name in ("Seeds", "A-W", "A-W deviation")] == [3, 82, 2]
+
+
+def test_the_csv_file_holds_numbers_that_are_not_rounded_for_show(write_run):
+    write_run("A-W", 0, 0.81234)
+    write_run("A-W", 1, 0.81234)
+    write_run("A-D", 0, 0.5)
+    command("report", "runs")
+    first = read_csv("runs/results.csv")[0]
+    assert (float(first["A-W"]), int(first["Seeds"])) == (81.234, 1)
 
 
 def test_different_settings_or_data_never_share_a_cell_and_a_gap_blanks_the_mean(write_run):

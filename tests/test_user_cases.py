@@ -4,10 +4,12 @@ import math
 import os
 import random
 import shutil
+import statistics
 from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 from support import TINY, VARIANTS, adapt, assert_same_weights, read_csv, state, write_images
 
 import uda
@@ -16,6 +18,7 @@ from uda.data import read_domain
 from uda.evaluation import scores
 from uda.evaluation.diagnostics import proxy_a_distance
 from uda.evaluation.metrics import accuracy, class_accuracies, confusion_matrix
+from uda.evaluation.records import RunFiles
 from uda.methods import SourceOnly
 
 
@@ -187,9 +190,21 @@ def test_the_log_shows_whether_adaptation_works(domains):
     names = "source", "adversarial", "robust", "entropy"
     assert all(last[f"loss/{name}"] for name in names)
     assert float(last["reversal_weight"]) == pytest.approx(2 / (1 + math.exp(-150 / 16)) - 1)
-    assert 0 <= float(last["domain_accuracy"]) <= 1
     diagnostics = run.result["diagnostics"]
     assert diagnostics["source_error"] == diagnostics["pseudo_label_disagreement"] == 0
+
+
+def test_domain_accuracy_tells_domains_that_differ_from_domains_that_do_not(domains, tmp_path):
+    def late_accuracy(target):
+        unopposed = {"method__ramp_horizon": 1e6, "dataset__steps_per_epoch": 20}
+        run = adapt(domains, "dann", target, **unopposed, method__lr=0.05)
+        return statistics.fmean(RunFiles(run.folder).curves()["domain_accuracy"][1][-20:])
+
+    (tmp_path / "black").mkdir()
+    for shade in range(5):
+        Image.new("L", (12, 12), shade).save(tmp_path / f"black/{shade}.png")
+    assert late_accuracy(tmp_path / "black") > 0.9
+    assert 0.3 < late_accuracy(domains / "source") < 0.7
 
 
 def test_a_separate_test_set_is_scored_and_not_adapted_on(domains, tmp_path):

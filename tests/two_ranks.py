@@ -21,7 +21,7 @@ METHODS = {
     DANN: {"discriminator_width": 8},
     RSDA: _RSDA,
     RSDAMSTN: _RSDA,
-    DRMEA: {"intra_start": 0.0, "widths": (16, 12), "optimizer": "sgd"},
+    DRMEA: {"intra_start": 0.0, "widths": (16, 12), "alignment_weight": 2, "optimizer": "sgd"},
     CDAN: {"discriminator_width": 8},
     MCC: {},
     SelfTraining: {},

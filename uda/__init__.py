@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from uda.errors import UdaError
 
 if TYPE_CHECKING:
-    from uda.runs.api import Model, Prediction, Run, adapt, load, predict
+    from uda.api import Model, Prediction, Run, adapt, load, predict
 
 __all__ = ["Model", "Prediction", "Run", "UdaError", "adapt", "load", "predict"]
 
@@ -15,4 +15,4 @@ def __getattr__(name: str) -> Any:
     """Import torch only when it is needed, so that `uda --help` answers at once."""
     if name not in __all__:
         raise AttributeError(f"module 'uda' has no attribute {name!r}")
-    return getattr(importlib.import_module("uda.runs.api"), name)
+    return getattr(importlib.import_module("uda.api"), name)

@@ -3,7 +3,7 @@ defaults:
   - dann
   - _self_
 
-_target_: uda.methods.cdan.CDAN
+_target_: uda.methods.CDAN
 name: cdan
 
 entropy_conditioning: true

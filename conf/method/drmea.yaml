@@ -22,5 +22,5 @@ recipes:
     {batch_size: 50, max_epochs: 50, epoch_over: smaller, crop: whole,
      optimizer: adam, lr: 0.0002, weight_decay: 0.01, lr_decay: false}
   visda: {batch_size: 32, optimizer: sgd, lr: 0.003, weight_decay: 0.0005, lr_decay: true}
-  frozen: {max_epochs: 20, steps_per_epoch: 30}
+  frozen: {max_epochs: 20, steps_per_epoch: 30, crop: center}
   scratch: {batch_size: 32, max_epochs: 10, steps_per_epoch: 100, flip: false}

@@ -3,7 +3,7 @@ defaults:
   - source_only
   - _self_
 
-_target_: uda.methods.mcc.MCC
+_target_: uda.methods.MCC
 name: mcc
 
 temperature: 2.5

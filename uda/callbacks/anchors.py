@@ -5,15 +5,18 @@ from typing import Any
 from lightning import Callback, Trainer
 
 from uda.callbacks.protocols import Anchored
+from uda.callbacks.steps import starts_step
 
 
 class AnchorRefresh(Callback):
     """The first anchors come from a pass over the source, later ones from an epoch's batches."""
 
-    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int
+    ) -> None:
         method: Anchored = pl_module
         step = trainer.global_step
-        if step % method.data.steps_per_epoch:
+        if step % method.data.steps_per_epoch or not starts_step(trainer, batch_idx):
             return
         if step == 0:
             labels, layers = (

@@ -12,8 +12,8 @@ import torch
 import torch.distributed as dist
 from lightning import Callback, Trainer
 
-from uda.callbacks.evaluation import ends_epoch
 from uda.callbacks.protocols import Evaluable
+from uda.callbacks.steps import ends_epoch, ends_step
 from uda.errors import Stopped
 
 log = logging.getLogger(__name__)
@@ -35,20 +35,25 @@ class Checkpoints(Callback):
             after_save,
         )
         self._signal, self._saved_at = 0, 0.0
-        self._handlers: dict[int, Any] = {}
         self._group: Any = None
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        # Lightning's own handler exits 0 without saving, and its broadcast can hang under DDP.
-        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
-        if threading.current_thread() is threading.main_thread():
-            self._handlers = {number: signal.signal(number, self._flag) for number in STOP_SIGNALS}
         if trainer.world_size > 1 and dist.get_backend() != "gloo":
             self._group = dist.new_group(backend="gloo")  # So that agreeing never waits for a GPU.
         self._saved_at = time.monotonic()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        # In place of Lightning's handler, which exits 0 without saving. Its teardown undoes this.
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                signal.signal(number, self._flag)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         method: Evaluable = pl_module
+        if not ends_step(trainer, batch_idx):
+            return
         stop, due = self._signal, int(time.monotonic() - self._saved_at >= self.seconds)
         if trainer.world_size > 1:
             flags = torch.tensor([stop, due])
@@ -71,16 +76,8 @@ class Checkpoints(Callback):
         checkpoint["identity"] = self.identity
 
     def on_fit_end(self, *_: Any) -> None:
-        self._restore_handlers()
         if self._signal:
             raise Stopped(self._signal)
-
-    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
-        self._restore_handlers()
-
-    def _restore_handlers(self) -> None:
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())
 
     def _flag(self, number: int, frame: Any) -> None:
         """Slurm follows SIGUSR2 with SIGTERM; only the former leads to a requeue, so it stays."""

@@ -7,6 +7,7 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 from uda.callbacks.protocols import Evaluable
+from uda.callbacks.steps import ends_epoch, ends_step
 from uda.evaluation.metrics import measure
 from uda.evaluation.scores import Selection
 
@@ -19,9 +20,12 @@ class Evaluation(Callback):
         self.best_score, self.best_step = -math.inf, 0
         self.best_weights: dict[str, Tensor] = {}
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         method: Evaluable = pl_module
-        if not ends_epoch(method, step := trainer.global_step):
+        step = trainer.global_step
+        if not (ends_step(trainer, batch_idx) and ends_epoch(method, step)):
             return
         method.check_finite()
         values = measure(method.data.splits, method.outputs_for)
@@ -37,7 +41,3 @@ class Evaluation(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.best_score, self.best_step = state_dict["score"], state_dict["step"]
         self.best_weights = state_dict["weights"]
-
-
-def ends_epoch(method: Evaluable, steps_done: int) -> bool:
-    return steps_done % method.data.steps_per_epoch == 0 or steps_done == method.total_steps

@@ -5,6 +5,7 @@ from typing import Any
 from lightning import Callback, Trainer
 
 from uda.callbacks.protocols import PseudoLabelled
+from uda.callbacks.steps import starts_step
 
 
 class MixtureRefresh(Callback):
@@ -13,9 +14,11 @@ class MixtureRefresh(Callback):
         if stage == "fit":
             method.pseudo_labels.make_room(len(method.data.splits["target"].domain))
 
-    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int
+    ) -> None:
         method: PseudoLabelled = pl_module
-        if method.refreshes_at(step := trainer.global_step):
+        if starts_step(trainer, batch_idx) and method.refreshes_at(step := trainer.global_step):
             method.pseudo_labels.refresh(method.outputs_for("target"))
             kept = (method.pseudo_labels.weights > 0).double().mean()
             method.report({"pseudo_labels_kept": float(kept)}, step)

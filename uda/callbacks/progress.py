@@ -16,7 +16,7 @@ class Progress(Callback):
         self.bar = progress_bar(pl_module.title, pl_module.total_steps, "step", trainer.global_step)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if self.bar.update():
+        if self.bar.update(trainer.global_step - self.bar.n):
             values = trainer.callback_metrics
             self.bar.set_postfix({SHOWN[k]: f"{values[k]:.3f}" for k in SHOWN if k in values})
 

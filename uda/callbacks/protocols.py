@@ -35,9 +35,3 @@ class PseudoLabelled(Evaluable, Protocol):
 
 class Anchored(Evaluable, Protocol):
     anchors: Sequence[Anchors]
-
-
-class SelfLabelled(Evaluable, Protocol):
-    guesses: Tensor
-
-    def guess_target_classes(self) -> Tensor: ...

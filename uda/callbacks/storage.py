@@ -11,7 +11,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from uda.errors import UdaError
 from uda.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_tensors(path: Path, content: dict[str, Any]) -> None:

@@ -1,1 +1,1 @@
-"""The command line: the only code that knows Hydra."""
+"""The command line."""

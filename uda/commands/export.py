@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from uda.commands.options import parse_options, refuse_overwriting
-from uda.runs.exporting import check_exportable, export
-from uda.runs.prediction import load
+from uda.inference.exporting import check_exportable, export
+from uda.inference.prediction import load
 from uda.runs.settings import Group, Place
 
 

@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from uda.commands.console import configure_console, is_first_rank, print_error
 from uda.commands.sweep import record_outcome
 from uda.errors import Stopped, UdaError
-from uda.runs.recipes import resolved
+from uda.runs.composing import resolved
 
 if TYPE_CHECKING:
     from uda.runs.training import Run
@@ -72,18 +72,18 @@ def _scores(result: dict[str, Any]) -> str:
 
 
 def _train(config: dict[str, Any]) -> "Run":
+    from uda.api import run
     from uda.commands.ranks import train_on_ranks
     from uda.runs.cluster import place
     from uda.runs.hardware import tune_process
     from uda.runs.settings import Settings
-    from uda.runs.training import train
 
     settings = Settings.parse(config)
     placement = place(settings.trainer)
     if placement.processes > 1 and not placement.launched:
         return train_on_ranks(config, placement.processes)
     tune_process()
-    return train(settings)
+    return run(settings)
 
 
 def _requeue() -> None:

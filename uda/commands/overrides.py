@@ -4,9 +4,10 @@ import os
 import re
 
 from uda.errors import UdaError
+from uda.runs.composing import quoted
 
 PATH_SETTING = re.compile(
-    r"\+{0,2}(runs_root|run_dir|ckpt_path|cache_dir|backbone\.weights"
+    r"\+{0,2}(runs_root|run_dir|ckpt_path|start_from|cache_dir|backbone\.weights"
     r"|dataset\.(root|source|target|target_test|lists\.\w+\.root))"
 )
 PATH_FLAGS = ("--config-path", "-cp", "--config-dir", "-cd")
@@ -50,17 +51,17 @@ def unquoted(value: str) -> str:
 
 def _literal_path(override: str) -> str:
     """Quote a path, whose accents, spaces, brackets and commas Hydra's grammar would not take."""
-    from hydra.core.override_parser.types import Quote, QuotedString
-
     key, equals, value = override.partition("=")
     if not equals and not key.startswith("~"):
         raise UdaError(
             f"Expected SETTING=VALUE, but got {override!r}. Quote a value that has spaces."
         )
+    if key.startswith("trainer."):  # Any argument of Lightning's is a setting, listed or not.
+        return f"++{override}"
     if not PATH_SETTING.fullmatch(key) or value == "null":
         return override
     text = re.sub(r"(\\*)\$\{", r"\1\1\\${", unquoted(value))
-    return f"{key}={QuotedString(text, Quote.single).with_quotes()}"
+    return f"{key}={quoted(text)}"
 
 
 def _existing_folder(path: str) -> str:

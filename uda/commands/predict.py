@@ -12,8 +12,8 @@ from uda.commands.options import parse_options, refuse_overwriting
 from uda.data import read_domain
 from uda.errors import UdaError
 from uda.evaluation.spreadsheets import write_csv
+from uda.inference.prediction import load
 from uda.runs.hardware import tune_process
-from uda.runs.prediction import load
 from uda.runs.settings import Group, Place
 
 log = logging.getLogger(__name__)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from uda.commands.options import parse_options
 from uda.errors import UdaError
-from uda.evaluation.page import png
 from uda.evaluation.records import RunFiles
 from uda.evaluation.spreadsheets import write_csv
-from uda.evaluation.table_formats import as_csv_rows, as_latex, as_markdown, as_text
-from uda.evaluation.tables import build_tables, find_runs
 from uda.files import write_atomically
-from uda.runs.reporting import compare_features, write_report
+from uda.reports.page import png
+from uda.reports.table_formats import as_csv_rows, as_latex, as_markdown, as_text
+from uda.reports.tables import build_tables, find_runs
+from uda.reports.writing import compare_features, write_report
 from uda.runs.settings import Group, Place
 
 

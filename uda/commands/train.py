@@ -19,7 +19,7 @@ from uda.commands.overrides import split_arguments
 from uda.commands.sweep import Sweep
 from uda.errors import UdaError
 from uda.files import unwritable
-from uda.runs.recipes import GROUPS, choices
+from uda.runs.composing import GROUPS, choices, compose, in_short
 
 
 def run(arguments: list[str]) -> None:
@@ -58,12 +58,9 @@ def _housekeeping() -> list[str]:
 
 def _shortened(error: Exception, overrides: list[str]) -> str:
     message = str(error).strip()
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
-        group, _, name = error.missing_cfg_file.rpartition("/")
-        if name.startswith(("submitit_", "joblib")):
-            return "This launcher needs: pip install hydra-submitit-launcher hydra-joblib-launcher"
-        if error.options:
-            return f"{group}={name} is not one of {', '.join(error.options)}."
+    missing = error.missing_cfg_file if isinstance(error, MissingConfigException) else None
+    if re.search(r"/(submitit_|joblib)", missing or ""):
+        return "This launcher needs: pip install hydra-submitit-launcher hydra-joblib-launcher"
     if match := re.match(r"Could not override '([\w.]+)'", message):
         return _unknown_setting(match[1], overrides)
     if message.startswith("Ambiguous value"):
@@ -71,19 +68,13 @@ def _shortened(error: Exception, overrides: list[str]) -> str:
     if message.startswith("When parsing an override") or "Parse" in type(error).__name__:
         culprit = getattr(error, "override", "")
         return f"Cannot parse {culprit!r}. Put quotes inside the argument: \"key='a value'\"."
-    cause = f" ({str(error.__cause__).splitlines()[0]})" if str(error.__cause__ or "") else ""
-    return " ".join(message.split("\n\n")[0].splitlines()[:4]) + cause
+    return in_short(error)
 
 
 def _unknown_setting(key: str, overrides: list[str]) -> str:
     pairs = (override.partition("=") for override in overrides)
-    groups = [
-        f"{k}={v.split(',')[0]}"
-        for k, _, v in pairs
-        if k in GROUPS and v.split(",")[0] in choices(k)
-    ]
-    with hydra.initialize_config_module("uda.conf", version_base="1.3"):
-        config = hydra.compose("config", groups)
+    first = {group: value.split(",")[0] for group, _, value in pairs if group in GROUPS}
+    config = compose({group: name for group, name in first.items() if name in choices(group)})
     parent, _, name = key.rpartition(".")
     node: Any = OmegaConf.select(config, parent) if parent else config
     if not isinstance(node, DictConfig):

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from uda.runs.recipes import GROUPS, choices
+from uda.runs.composing import GROUPS, choices
 
 COMMANDS = {
     "train": """\

@@ -9,17 +9,17 @@ from pathlib import Path
 
 def _train(mailbox: Path) -> None:
     # These take seconds, so they wait until the parent is being watched.
+    from uda.api import run as run_job
     from uda.commands.console import configure_console
     from uda.errors import UdaError
     from uda.files import write_atomically
     from uda.runs.hardware import tune_process
     from uda.runs.settings import Settings
-    from uda.runs.training import train
 
     configure_console()
     tune_process()
     try:
-        run = train(Settings.parse(json.loads((mailbox / "config.json").read_bytes())))
+        run = run_job(Settings.parse(json.loads((mailbox / "config.json").read_bytes())))
     except UdaError as error:
         write_atomically(mailbox / "error.json", json.dumps(str(error)))
         sys.exit(1)

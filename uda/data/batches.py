@@ -4,8 +4,9 @@ Under DDP, `images` is this rank's share, while `labels` and `indices` cover the
 ranks: `Method.embed` gathers the shares, so that heads and losses see the whole batch.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +18,12 @@ from uda.data.sampling import rows_at
 from uda.data.transforms import Crop, draw_windows
 from uda.functional.schedules import derive_seed
 
+Stream = Literal["source", "target", "target_labelled"]
+
 
 class SourceBatch(NamedTuple):
+    """`images` is [b, ...], or [views, b, ...] for a method that asks for several views."""
+
     images: Tensor
     labels: Tensor
 
@@ -29,28 +34,41 @@ class TargetBatch(NamedTuple):
 
 
 class PairedBatch(NamedTuple):
+    """A stream that the method does not read is None."""
+
     source: SourceBatch
     target: TargetBatch
 
 
-class StoredBatch(NamedTuple):
-    """A batch as it travels to the device: uint8 images with their crops, or features."""
+class LabelledBatch(NamedTuple):
+    """Takes the place of a `PairedBatch` when some target images come with labels to train on."""
 
-    source: Tensor
-    source_windows: Tensor | None
-    labels: Tensor
-    target: Tensor
-    target_windows: Tensor | None
-    indices: Tensor
+    source: SourceBatch
+    target: TargetBatch
+    target_labelled: SourceBatch
+
+
+class Stored(NamedTuple):
+    """One stream on its way to the device: uint8 images with a crop per view, or features."""
+
+    inputs: Tensor
+    windows: Tensor | None
+    answers: Tensor
+
+
+class Feed(NamedTuple):
+    """`answers` [n] go with the rows drawn: their labels, or for the target their numbers."""
+
+    inputs: Inputs
+    answers: Tensor
+    views: int
 
 
 @dataclass
-class StepBatches(Dataset[StoredBatch]):
-    """Item i is this rank's share of step i."""
+class StepBatches(Dataset[dict[Stream, Stored]]):
+    """Item i is this rank's share of batch i."""
 
-    source: Inputs
-    labels: Tensor
-    target: Inputs
+    feeds: Mapping[Stream, Feed]
     batch_size: int
     crop: Crop
     flip: bool
@@ -58,19 +76,19 @@ class StepBatches(Dataset[StoredBatch]):
     rank: int = 0
     ranks: int = 1
 
-    def __getitem__(self, step: int) -> StoredBatch:
-        source, source_windows, rows = self._draw(self.source, "source", step)
-        target, target_windows, indices = self._draw(self.target, "target", step)
-        labels = self.labels.index_select(0, rows)
-        return StoredBatch(source, source_windows, labels, target, target_windows, indices)
+    def __getitem__(self, step: int) -> dict[Stream, Stored]:
+        return {name: self._draw(feed, name, step) for name, feed in self.feeds.items()}
 
-    def _draw(self, inputs: Inputs, name: str, step: int) -> tuple[Tensor, Tensor | None, Tensor]:
-        rows = rows_at(step, self.batch_size, len(inputs), self.seed, name)
+    def _draw(self, feed: Feed, name: str, step: int) -> Stored:
+        rows = rows_at(step, self.batch_size, len(feed.inputs), self.seed, name)
         share = self.batch_size // self.ranks
         own = slice(self.rank * share, (self.rank + 1) * share)
+        varies = self.flip or self.crop in ("random", "resized") or feed.views > 1
         windows = None
-        if isinstance(inputs, Pixels) and (self.flip or self.crop in ("random", "resized")):
+        if isinstance(feed.inputs, Pixels) and varies:
             # Drawn for the whole batch, so that an image's crop does not depend on the devices.
             rng = np.random.default_rng(derive_seed(self.seed, "crop", name, step))
-            windows = draw_windows(len(rows), inputs.preprocessing, self.crop, self.flip, rng)[own]
-        return inputs.read(rows[own]), windows, torch.from_numpy(rows)
+            how = len(rows), feed.inputs.preprocessing, self.crop, self.flip, rng
+            windows = torch.stack([draw_windows(*how)[own] for _ in range(feed.views)])
+        answers = feed.answers.index_select(0, torch.from_numpy(rows))
+        return Stored(feed.inputs.read(rows[own]), windows, answers)

@@ -1,8 +1,10 @@
 """One pass over every image before training, so that all faults are named at once."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 def check_task(task: Task, cache_dir: Path, skip_unreadable: bool = False) -> Task:
     """Decode every image not seen before, match the classes, and warn of shared images."""
     known = RowCache(cache_dir / "readable" / "v1", (1,), np.uint8)
-    domains = [domain for domain in (task.source, task.target, task.target_test) if domain]
+    domains = list(task.splits.values())
     faults = [_faults(domain, known) for domain in domains]
     lines = [
         f"  {domain.samples[row].path}: {reason}"
@@ -40,8 +42,10 @@ def check_task(task: Task, cache_dir: Path, skip_unreadable: bool = False) -> Ta
         raise UdaError(message)
     if lines:
         log.warning(f"Left out {len(lines)} unreadable images:\n{listing}")
-    task = match_classes(Task(*map(_without, domains, faults)))
-    _warn_of_shared_images(task.source, task.target)
+    readable: dict[str, Any] = dict(zip(task.splits, map(_without, domains, faults), strict=True))
+    task = match_classes(replace(task, **readable))
+    if task.source:
+        _warn_of_shared_images(task.source, task.target)
     return task
 
 

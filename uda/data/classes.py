@@ -9,6 +9,8 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 from uda.data.domain import Domain, Task
 from uda.errors import UdaError
@@ -33,17 +35,20 @@ def class_names(source: Domain) -> list[str]:
 
 
 def match_classes(task: Task) -> Task:
-    """Give both domains the source's class names, and warn of classes that only one has."""
-    source = task.source.relabelled(map(_composed, task.source.labels))
-    names_by_number = _folder_names(source)
-    source = source.relabelled(names_by_number.get(label, label) for label in source.labels)
-    classes = class_names(source)
-    numbering = {_number(number): name for number, name in names_by_number.items()}
-    return Task(
-        source,
-        _match(task.target, classes, numbering),
-        _match(task.target_test, classes, numbering) if task.target_test else None,
-    )
+    """Give every split the source's class names, and warn of classes that only one has."""
+    source, classes, numbering = task.source, list(task.classes or ()), {}
+    if source is not None:
+        source = source.relabelled(map(_composed, source.labels))
+        names_by_number = _folder_names(source)
+        source = source.relabelled(names_by_number.get(label, label) for label in source.labels)
+        classes = class_names(source)
+        numbering = {_number(number): name for number, name in names_by_number.items()}
+    others: dict[str, Any] = {
+        name: _match(split, classes, numbering)
+        for name, split in task.splits.items()
+        if name != "source"
+    }
+    return replace(task, source=source, classes=classes, **others)
 
 
 def simplified(name: str) -> str:

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +16,16 @@ from lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from uda.data.batches import PairedBatch, SourceBatch, StepBatches, StoredBatch, TargetBatch
+from uda.data.batches import (
+    Feed,
+    LabelledBatch,
+    PairedBatch,
+    SourceBatch,
+    StepBatches,
+    Stored,
+    Stream,
+    TargetBatch,
+)
 from uda.data.classes import class_names
 from uda.data.domain import Domain, Sample
 from uda.data.inputs import Inputs, Pixels
@@ -44,15 +53,19 @@ class PairedDataModule(LightningDataModule):
     An epoch is `steps_per_epoch` steps, by default one pass over the `epoch_over` domain.
     With `features`, such as a `FeatureCache`, batches hold backbone features in place of images.
     Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
-    `splits` holds `source` and `target`, and `source_validation` and `target_test` if they exist.
+    `splits` holds `target`, and whichever of `source`, `source_validation`, `target_test` and
+    `target_labelled` exist. `streams` says which are served, with how many views of each image; a
+    method sets it. `classes` are by default the source's.
     """
 
     def __init__(
         self,
-        source: Domain,
+        source: Domain | None,
         target: Domain,
         *,
         target_test: Domain | None = None,
+        target_labelled: Domain | None = None,
+        classes: Sequence[str] | None = None,
         batch_size: int = 32,
         steps_per_epoch: int | None = None,
         epoch_over: Literal["larger", "smaller"] = "larger",
@@ -69,7 +82,10 @@ class PairedDataModule(LightningDataModule):
         super().__init__()
         if batch_size < 2:
             raise UdaError("dataset.batch_size must be at least 2, for batch norm to have a batch.")
-        self.classes = class_names(source)
+        if not (names := classes or (source and class_names(source))):
+            raise UdaError("With no source, the classes must be given.")
+        self.classes = list(names)
+        self.streams: Mapping[Stream, int] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
 
@@ -81,43 +97,42 @@ class PairedDataModule(LightningDataModule):
                 pixels.cache(Path(cache_dir), cache_limit_gb)
             return Split(domain, pixels, self._numbers(domain))
 
-        held = hold_out(self._numbers(source).numpy(), holdout, seed)
         domains = {
-            "source": source.subset(np.flatnonzero(~held)),
+            "source": source,
             "target": target,
-            "source_validation": source.subset(np.flatnonzero(held)),
             "target_test": target_test,
+            "target_labelled": target_labelled,
         }
+        if source:
+            held = hold_out(self._numbers(source).numpy(), holdout, seed)
+            domains["source"] = source.subset(np.flatnonzero(~held))
+            domains["source_validation"] = source.subset(np.flatnonzero(held))
         self.splits = {name: split(domain) for name, domain in domains.items() if domain}
-        sizes = len(self.splits["source"].domain), len(target)
+        sizes = len(domains["source"] or target), len(target)
         images = max(sizes) if epoch_over == "larger" else min(sizes)
         self.steps_per_epoch = steps_per_epoch or math.ceil(images / batch_size)
 
-    def train_dataloader(self) -> Iterable[StoredBatch]:
+    def train_dataloader(self) -> Iterable[dict[Stream, Stored]]:
         rank, ranks = world()
         batch_size = math.ceil(self.batch_size / ranks) * ranks
         if batch_size != self.batch_size:
             log.warning(
                 f"The batch is rounded up to {batch_size}, to divide among {ranks} devices."
             )
-        source, target = self.splits["source"], self.splits["target"]
-        batches = StepBatches(
-            source.inputs,
-            source.labels,
-            target.inputs,
-            batch_size=batch_size,
-            crop=self.crop,
-            flip=self.flip,
-            seed=self.seed,
-            rank=rank,
-            ranks=ranks,
-        )
+        feeds = {
+            name: self._feed(name, views)
+            for name, views in self.streams.items()
+            if name in self.splits or name != "target_labelled"
+        }
+        batches = StepBatches(feeds, batch_size, self.crop, self.flip, self.seed, rank, ranks)
         trainer = self.trainer
+        per_step = trainer.accumulate_grad_batches if trainer else 1
         return _StepLoader(
             batches,
             batch_size=None,
             sampler=StepSampler(
-                self.steps_per_epoch, lambda: trainer.global_step if trainer else 0
+                self.steps_per_epoch * per_step,
+                lambda: trainer.global_step * per_step if trainer else 0,
             ),
             collate_fn=_as_is,
             num_workers=self.num_workers,
@@ -125,15 +140,34 @@ class PairedDataModule(LightningDataModule):
             pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
         )
 
-    def on_after_batch_transfer(self, batch: StoredBatch, dataloader_idx: int = 0) -> PairedBatch:
-        def finish(stored: Tensor, windows: Tensor | None) -> Tensor:
+    def on_after_batch_transfer(
+        self, batch: Mapping[Stream, Stored], dataloader_idx: int = 0
+    ) -> PairedBatch | LabelledBatch:
+        def finish(name: Stream, kind: type) -> Any:
+            if name not in batch:
+                return None
+            stored, windows, answers = batch[name]
             if windows is None:
-                return self.splits["source"].inputs.finish(stored)
-            return augment(stored, windows, self.preprocessing)
+                return kind(self.splits[name].inputs.finish(stored), answers)
+            views = [augment(stored, view, self.preprocessing) for view in windows]
+            return kind(torch.stack(views) if len(views) > 1 else views[0], answers)
 
-        source = finish(batch.source, batch.source_windows)
-        target = finish(batch.target, batch.target_windows)
-        return PairedBatch(SourceBatch(source, batch.labels), TargetBatch(target, batch.indices))
+        pair = finish("source", SourceBatch), finish("target", TargetBatch)
+        labelled = finish("target_labelled", SourceBatch)
+        return LabelledBatch(*pair, labelled) if labelled else PairedBatch(*pair)
+
+    def _feed(self, name: Stream, views: int) -> Feed:
+        if name not in self.splits:
+            raise UdaError(
+                f"This method reads {name} images, and there are none. Set dataset.{name}."
+            )
+        _, inputs, labels = self.splits[name]
+        if views > 1 and not isinstance(inputs, Pixels):
+            raise UdaError(
+                f"This method needs {views} views of an image, and cached features hold one. "
+                "Set backbone.cache_features=false."
+            )
+        return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, views)
 
     def _numbers(self, domain: Domain) -> Tensor:
         numbers: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}
@@ -149,7 +183,7 @@ class _StepLoader:
     def __len__(self) -> int:
         return len(self._loader)
 
-    def __iter__(self) -> Iterator[StoredBatch]:
+    def __iter__(self) -> Iterator[dict[Stream, Stored]]:
         return iter(self._loader)
 
     def state_dict(self) -> dict[str, Any]:

@@ -31,7 +31,8 @@ def digits(root: str | Path | None, task: str, download: bool = False) -> Task:
     """Train and adapt on the training splits; score on the target's test split."""
     source, target = split_task(task, list(DOMAINS))
     splits = (source, True), (target, True), (target, False)
-    return Task(*(_read(root, code, train, download) for code, train in splits))
+    labelled, unlabelled, test = (_read(root, code, train, download) for code, train in splits)
+    return Task(labelled, unlabelled, test)
 
 
 def _read(root: str | Path | None, code: str, train: bool, download: bool) -> Domain:

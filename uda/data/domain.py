@@ -87,11 +87,21 @@ class Domain:
 
 @dataclass(frozen=True)
 class Task:
-    """What a dataset loader returns. `target_test` is scored on but never adapted on."""
+    """Named splits, as a dataset loader returns them. Only the target is always there.
 
-    source: Domain
+    `target_test` is scored on but never adapted on. `target_labelled` is trained on but never
+    scored. `classes` are the model's, in its order; a run works them out.
+    """
+
+    source: Domain | None
     target: Domain
     target_test: Domain | None = None
+    target_labelled: Domain | None = None
+    classes: Sequence[str] | None = None
+
+    @property
+    def splits(self) -> dict[str, Domain]:
+        return {name: split for name, split in vars(self).items() if isinstance(split, Domain)}
 
 
 def _image_of(dataset: Any, row: int) -> Image.Image:

@@ -1,1 +1,1 @@
-"""The whole-domain pass, and what is measured, tabled and drawn from it."""
+"""The whole-domain pass, and what is measured on it."""

@@ -8,8 +8,18 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from uda.evaluation.scores import sample_rows
+from uda.networks.heads import Outputs
 
 MAX_ROWS = 1000
+
+
+def lemma_terms(source: Outputs, labels: Tensor, target: Outputs) -> dict[str, float | None]:
+    """A method that keeps pseudo-labels fills in their term itself."""
+    return {
+        "source_error": error_rate(source.logits, labels),
+        "pseudo_label_disagreement": None,
+        "proxy_a_distance": proxy_a_distance(source.features, target.features),
+    }
 
 
 def error_rate(logits: Tensor, labels: Tensor) -> float:

@@ -43,7 +43,8 @@ def whole_domain_pass(
         FEATURES_PER_BATCH if isinstance(inputs, Features) else IMAGES_PER_BATCH.get(device.type, 8)
     )
     results: list[Tensor] = []
-    with evaluation_mode(module), progress_bar("Evaluating", count, show=not alone) as bar:
+    bar = progress_bar("Evaluating", count, show=not alone)
+    with evaluation_mode(module), torch.no_grad(), bar:
         for start in range(0, count, size * ranks):
             rows = min(size * ranks, count - start)
             share = math.ceil(rows / ranks)
@@ -64,8 +65,7 @@ def evaluation_mode(module: nn.Module) -> Iterator[None]:
     modes = [(part, part.training) for part in module.modules()]
     module.eval()
     try:
-        with torch.no_grad():
-            yield
+        yield
     finally:
         for part, training in modes:
             part.training = training

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uda.functional.precision import at_least_float32
+from uda.functional.slices import Array, ClassSlices
 
 MIN_CLASS_SIZE = 3
 MIN_VARIANCE = 1e-12
@@ -32,19 +33,41 @@ def distances_to_centers(features: Tensor, labels: Tensor, classes: int) -> Tens
     return (1 - (unit * centers[labels]).sum(dim=1)).clamp_min(0)
 
 
-def em_step(
-    distances: Tensor, labels: Tensor, mixture: Mixture, pi_cap: float = 0.5
-) -> tuple[Tensor, Mixture]:
-    """Eq. 24: distances [n], labels [n] → the posteriors γ [n] and the next mixture.
+def expectation(squares: Array, fit: Array, classes: ClassSlices) -> Array:
+    """The E step: d² [n] and the mixture [3, K] → the posterior γ [n] of the Gaussian.
 
     γ = π·N(d | 0, σ) / (π·N(d | 0, σ) + (1 − π)/(2δ)), also where d > δ
-    π = min(mean γ, cap),   σ = Σγd²/Σγ,   δ² = 3·Σ(1 − γ)d² / ((1 − π)·Σγ)
+    """
+    pi, variance, delta = fit
+    peak = pi.clip(TINY) / np.sqrt(2 * math.pi * variance)
+    gaussian = classes.spread(peak) * np.exp(-squares / classes.spread(2 * variance))
+    uniform = classes.spread((1 - pi).clip(TINY) / (2 * delta))
+    return gaussian / (gaussian + uniform)
+
+
+def maximisation(squares: Array, gamma: Array, classes: ClassSlices, pi_cap: float) -> Array:
+    """The M step: d² [n] and γ [n] → the mixture [3, K].
+
+    π = min(mean γ, cap),   σ = Σγd²/Σγ,   q₂ = Σ(1 − γ)d² / ((1 − π)·Σγ),   δ = √(3·q₂)
 
     Every d counts with both signs, so the paper's q₁ is zero.
     """
-    start = torch.stack(mixture).detach().cpu().double().numpy()
-    trust, fitted = _fit(distances, labels, len(mixture.pi), start, pi_cap, 0, 1, 1)
-    return trust.to(distances), Mixture(*fitted.to(distances))
+    mass = classes.sum(gamma).clip(TINY)
+    pi = (mass / classes.sizes).clip(max=pi_cap)
+    variance = classes.sum(gamma * squares) / mass
+    q2 = classes.sum((1 - gamma) * squares) / ((1 - pi).clip(TINY) * mass)
+    return np.stack([pi, variance.clip(MIN_VARIANCE), np.sqrt(3 * q2).clip(MIN_DELTA)])
+
+
+def em_step(
+    distances: Tensor, labels: Tensor, mixture: Mixture, pi_cap: float = 0.5
+) -> tuple[Tensor, Mixture]:
+    """Eq. 24: distances [n], labels [n] → the posteriors γ [n] and the next mixture."""
+    classes, trust = ClassSlices.of(labels), np.zeros(len(labels))
+    squares, fit = _array(distances)[classes.rows] ** 2, _array(torch.stack(mixture))
+    trust[classes.rows] = gamma = expectation(squares, fit[:, classes.numbers], classes)
+    fit[:, classes.numbers] = maximisation(squares, gamma, classes, pi_cap)
+    return torch.from_numpy(trust).to(distances), Mixture(*torch.from_numpy(fit).to(distances))
 
 
 def fit_mixture(
@@ -60,9 +83,22 @@ def fit_mixture(
     Starts from π = 0.5, σ = mean d², δ = max d. A class of fewer than three rows gets γ = 0.
     Works in float64 on the CPU, where sums have a fixed order, and returns float32 there.
     """
-    limits = tolerance, max_iterations, MIN_CLASS_SIZE
-    trust, fitted = _fit(distances, labels, classes, None, pi_cap, *limits)
-    return trust.float(), Mixture(*fitted.float())
+    moving, trust = ClassSlices.of(labels), np.zeros(len(labels))
+    squares, fit = _array(distances)[moving.rows] ** 2, np.zeros((3, classes))
+    fit[1:, moving.numbers] = moving.sum(squares) / moving.sizes, moving.max(squares) ** 0.5
+    fit = fit.clip(min=[[0.5], [MIN_VARIANCE], [MIN_DELTA]])
+    stays, gamma = moving.sizes >= MIN_CLASS_SIZE, np.zeros(len(labels))
+    for _ in range(max_iterations):
+        if not stays.all():
+            trust[moving.rows] = gamma
+            moving, (squares, gamma) = moving.only(stays, squares, gamma)
+        if not len(gamma):
+            break
+        previous, gamma = gamma, expectation(squares, fit[:, moving.numbers], moving)
+        fit[:, moving.numbers] = maximisation(squares, gamma, moving, pi_cap)
+        stays = moving.max(np.abs(gamma - previous)) > tolerance
+    trust[moving.rows] = gamma
+    return torch.from_numpy(trust).float(), Mixture(*torch.from_numpy(fit).float())
 
 
 def trust_weights(trust: Tensor) -> Tensor:
@@ -70,62 +106,5 @@ def trust_weights(trust: Tensor) -> Tensor:
     return trust * (trust >= 0.5)
 
 
-def _fit(
-    distances: Tensor,
-    labels: Tensor,
-    classes: int,
-    start: np.ndarray | None,
-    pi_cap: float,
-    tolerance: float,
-    iterations: int,
-    min_size: int,
-) -> tuple[Tensor, Tensor]:
-    """→ γ [n] and the mixture [3, K]. Rows are sorted by class, so that a class is one slice.
-
-    NumPy's sums over slices are several times quicker than torch's scattered ones.
-    """
-    numbers = labels.cpu().numpy()
-    counts = np.bincount(numbers, minlength=classes)
-    rows = numbers.astype(np.min_scalar_type(classes)).argsort(kind="stable")
-    squares = distances.detach().cpu().double().numpy()[rows] ** 2
-    mixture = _first_guess(squares, counts) if start is None else start
-    active = np.flatnonzero(counts)
-    trust, gamma = np.zeros(len(rows)), np.zeros(len(rows))
-    moving = counts[active] >= min_size
-    for _ in range(iterations):
-        if not moving.all():  # Settled classes leave, and cost nothing more.
-            trust[rows], stays = gamma, moving.repeat(counts[active])
-            active, rows, squares, gamma = active[moving], rows[stays], squares[stays], gamma[stays]
-        if not len(active):
-            break
-        previous, sizes = gamma, counts[active]
-        gamma, mixture[:, active] = _step(squares, sizes, mixture[:, active], pi_cap)
-        moving = _per_class(np.logical_or, np.abs(gamma - previous) > tolerance, sizes)
-    trust[rows] = gamma
-    return torch.from_numpy(trust), torch.from_numpy(mixture)
-
-
-def _per_class(operation: np.ufunc, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return operation.reduceat(values, sizes.cumsum() - sizes)
-
-
-def _first_guess(squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    mixture, sizes = np.zeros((3, len(counts))), counts[counts > 0]
-    mixture[1, counts > 0] = _per_class(np.add, squares, sizes) / sizes
-    mixture[2, counts > 0] = _per_class(np.maximum, squares, sizes) ** 0.5
-    return mixture.clip(min=[[0.5], [MIN_VARIANCE], [MIN_DELTA]])
-
-
-@np.errstate(over="ignore")  # Infinite odds against a row give it γ = 0.
-def _step(
-    squares: np.ndarray, sizes: np.ndarray, mixture: np.ndarray, pi_cap: float
-) -> tuple[np.ndarray, np.ndarray]:
-    pi, variance, delta = mixture
-    against = (1 - pi).clip(TINY) * np.sqrt(2 * math.pi * variance) / (pi.clip(TINY) * 2 * delta)
-    gamma = 1 / (1 + np.exp(squares * (0.5 / variance).repeat(sizes)) * against.repeat(sizes))
-    mass = _per_class(np.add, gamma, sizes).clip(TINY)
-    explained = _per_class(np.add, gamma * squares, sizes)
-    pi = (mass / sizes).clip(max=pi_cap)
-    q2 = (_per_class(np.add, squares, sizes) - explained).clip(0) / ((1 - pi).clip(TINY) * mass)
-    variance = (explained / mass).clip(MIN_VARIANCE)
-    return gamma, np.stack([pi, variance, np.sqrt(3 * q2).clip(MIN_DELTA)])
+def _array(values: Tensor) -> Array:
+    return values.detach().cpu().double().numpy()

@@ -6,29 +6,33 @@ from functools import partial
 from typing import Any, Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arguments
-from uda.callbacks.evaluation import ends_epoch
+from uda.callbacks.steps import ends_epoch, starts_step
+from uda.data.batches import LabelledBatch, SourceBatch, Stream
 from uda.data.datamodule import PairedDataModule
 from uda.data.inputs import Inputs
 from uda.errors import Diverged
-from uda.evaluation.passes import Precision, whole_domain_pass
+from uda.evaluation.passes import Precision, evaluation_mode, whole_domain_pass
 from uda.functional import inverse_decay
 from uda.functional.distributed import gather_rows
 from uda.functional.schedules import derive_seed
 from uda.methods.persistence import BackboneLike, Persistent
-from uda.networks import Head, Outputs
+from uda.networks import Outputs
 
 
 class Method(Persistent):
     """A subclass sets `head`, and returns `self.objective(...)` from its `training_step`.
 
     `backbone` is a `Backbone`, or any module from images to features. A pretrained one learns at
-    `backbone_lr_scale` times `lr`.
+    `backbone_lr_scale` times `lr`. What else a method may declare: `streams`, `refreshes_at` and
+    `refresh`, `learning_rate`, `prediction_columns` and `diagnose`.
     """
 
-    head: Head
+    # The streams that `training_step` reads, and how many views of each image.
+    streams: Mapping[Stream, int] = {"source": 1, "target": 1}
 
     def __init__(
         self,
@@ -61,6 +65,7 @@ class Method(Persistent):
         self._unchecked: list[tuple[int, dict[str, Tensor]]] = []
         self._outputs: dict[str, Outputs] = {}
         self._total_steps: int | None = None
+        self._labelled: SourceBatch | None = None
 
     @property
     def title(self) -> str:
@@ -79,9 +84,25 @@ class Method(Persistent):
     def check_fits(cls, settings: Mapping[str, Any], classes: int, batch_size: int) -> None:
         """Refuse settings that do not suit the data. Runs call this before any download."""
 
+    def refreshes_at(self, step: int) -> bool:
+        """Whether `refresh` comes before this step."""
+        return False
+
+    def refresh(self) -> None:
+        """Work on whole domains between two steps. What it computes belongs in buffers."""
+
+    def prediction_columns(self, target: Outputs) -> dict[str, Tensor]:
+        """Further columns [n] of predictions.csv, from the final outputs on the target."""
+        return {}
+
+    def diagnose(self, target: Outputs) -> dict[str, Any]:
+        """Floats go to result.json's `diagnostics`, and the rest to diagnostics.pt."""
+        return {}
+
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit":
+            self.data.streams = {"target_labelled": 1, **self.streams}
             self.check_fits(self.hparams, self.num_classes, self.data.batch_size)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -98,7 +119,15 @@ class Method(Persistent):
     def objective(
         self, terms: Mapping[str, tuple[float, Tensor]], **others: Tensor | float
     ) -> Tensor:
-        """Σ weight·term. Logs each term, unweighted, as `loss/<name>`, and `others` as they are."""
+        """Σ weight·term. Logs each term, unweighted, as `loss/<name>`, and `others` as they are.
+
+        Unless the method reads labelled target images itself, their cross-entropy is added.
+        """
+        if self._labelled:
+            images, labels = self._labelled
+            with evaluation_mode(self):  # A few images would skew batch norm's statistics.
+                logits = self.head(self.embed(images)).logits
+            terms = {**terms, "target_labelled": (1, F.cross_entropy(logits, labels))}
         total = torch.stack([term if w == 1 else w * term for w, term in terms.values()]).sum()
         losses = {f"loss/{name}": term.detach() for name, (_, term) in terms.items()}
         step = self.global_step + 1
@@ -107,11 +136,13 @@ class Method(Persistent):
         every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if step == 1 or step % every == 0 or ends_epoch(self, step):
             self._check_terms()
-            values = {"loss/total": total.detach(), "lr": self.learning_rate(), **losses, **others}
+            lr = self.trainer.optimizers[0].param_groups[0]["lr"]
+            values = {"loss/total": total.detach(), "lr": lr, **losses, **others}
             self.report({name: float(value) for name, value in values.items()}, step)
         return total
 
     def learning_rate(self) -> float:
+        """The new layers' rate at this step, unless `configure_optimizers` returns a scheduler."""
         return self.lr * (inverse_decay(self.global_step) if self.lr_decay else 1)
 
     def outputs_for(self, split: str) -> Outputs:
@@ -152,18 +183,30 @@ class Method(Persistent):
         new_layers = [p for name, p in trained if not name.startswith("backbone.")]
         groups = [{"params": new_layers, "lr_scale": 1.0}]
         if backbone:
-            groups.append({"params": backbone, "lr_scale": self.backbone_lr_scale})
-        return self._optimizer(groups, lr=self.lr, fused=self.device.type in ("cpu", "cuda"))
+            scale = self.backbone_lr_scale
+            groups.append({"params": backbone, "lr_scale": scale, "lr": scale * self.lr})
+        # Under mixed precision, Lightning cannot clip the gradients of a fused optimiser.
+        fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
+        return self._optimizer(groups, lr=self.lr, fused=fused)
 
     def on_train_start(self) -> None:
         self._total_steps = int(self.trainer.estimated_stepping_batches)
         self._outputs.clear()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        step, trainer = self.global_step, self.trainer
+        if isinstance(batch, LabelledBatch) and "target_labelled" not in self.streams:
+            self._labelled = batch.target_labelled
+        if not starts_step(trainer, batch_idx):
+            return
+        if self.refreshes_at(step):
+            self.refresh()
         self._outputs.clear()
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = group["lr_scale"] * self.learning_rate()
-        seed = derive_seed(self.seed, "dropout", self.global_step, self.global_rank)
+        if not trainer.lr_scheduler_configs:
+            for group in trainer.optimizers[0].param_groups:
+                if "lr_scale" in group:
+                    group["lr"] = group["lr_scale"] * self.learning_rate()
+        seed = derive_seed(self.seed, "dropout", step, self.global_rank)
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)

@@ -1,5 +1,6 @@
 """What a method adds to a Lightning checkpoint, so that the file is complete in itself."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -10,13 +11,18 @@ from torch import Tensor, nn
 from uda.callbacks.storage import FORMAT_VERSION
 from uda.data.transforms import Preprocessing
 from uda.errors import UdaError
-from uda.networks import Backbone
+from uda.networks import Backbone, Head
+from uda.networks.traced import trace
+
+log = logging.getLogger(__name__)
 
 BackboneLike = Backbone | nn.Module | Mapping[str, Any]
 
 
 class Persistent(LightningModule):
     """Holds the backbone, class names and preprocessing. A mapping is a stored `Backbone.spec`."""
+
+    head: Head
 
     def __init__(self, backbone: BackboneLike) -> None:
         super().__init__()
@@ -27,20 +33,34 @@ class Persistent(LightningModule):
         self.classes: list[str] = []
         self.preprocessing = Preprocessing()
 
+    @classmethod
+    def is_shipped(cls) -> bool:
+        return cls.__module__.startswith("uda.methods.")
+
     def setup(self, stage: str) -> None:
         if data := getattr(self.trainer, "datamodule", None):
             self.classes, self.preprocessing = data.classes, data.preprocessing
 
     def trained_state(self) -> dict[str, Tensor]:
-        """The state dict, without a frozen backbone."""
-        state = self.state_dict()
-        if not self.backbone.frozen:
-            return state
-        return {name: value for name, value in state.items() if not name.startswith("backbone.")}
+        """The state dict, without the backbone's tensors that training leaves as they are."""
+        fixed = {f"backbone.{name}" for name in self.backbone.fixed_tensors()}
+        return {name: value for name, value in self.state_dict().items() if name not in fixed}
+
+    def take_head(self, other: nn.Module) -> bool:
+        """Copy the weights of another head, if it has the same layers."""
+        if same := repr(other) == repr(self.head):
+            self.head.load_state_dict(other.state_dict())
+        return same
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "optimizer_states" in checkpoint:
             checkpoint["state_dict"] = self.trained_state()
+        elif not self.is_shipped():
+            try:
+                checkpoint["traced_head"] = trace(self.head, self.backbone.width)
+            except Exception as error:  # Tracing fails in as many ways as code can be written.
+                reason = str(error).strip().partition("\n")[0]
+                log.warning(f"The model will need {type(self).__name__}'s code to load: {reason}")
         checkpoint["hyper_parameters"]["backbone"] = self.backbone.spec
         checkpoint["format_version"] = FORMAT_VERSION
         checkpoint["method"] = f"{type(self).__module__}.{type(self).__qualname__}"
@@ -51,9 +71,9 @@ class Persistent(LightningModule):
         self.classes = checkpoint["classes"]
         self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
         state = checkpoint["state_dict"]
-        if not any(name.startswith("backbone.") for name in state):
+        if any(f"backbone.{name}" not in state for name in self.backbone.fixed_tensors()):
             backbone = self._pretrained_backbone() if self._awaits_weights else self.backbone
-            state.update(backbone.state_dict(prefix="backbone."))
+            state.update(backbone.state_dict(prefix="backbone.") | state)
         # Per-image state starts empty, since only the data knows its length.
         for name, buffer in self.named_buffers():
             if buffer.numel() == 0 and name in state:

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from uda.arguments import Count, NonNegative, Positive, Probability, Share
 from uda.callbacks import MixtureRefresh
+from uda.callbacks.steps import starts_step
 from uda.data import PairedBatch
+from uda.evaluation.diagnostics import error_rate
 from uda.functional import domain_loss, entropy, inverse_decay, radius_bound, robust_loss
 from uda.methods.base import BackboneLike, Method
 from uda.methods.rsda_schedule import Phase, per_epoch, staged
@@ -109,6 +111,17 @@ class RSDA(Method):
     def configure_callbacks(self) -> list[Callback]:
         return [MixtureRefresh()] if self.robust else []
 
+    def prediction_columns(self, target: Outputs) -> dict[str, Tensor]:
+        return {"trust": self.pseudo_labels.assess(target)[1]}
+
+    def diagnose(self, target: Outputs) -> dict[str, Any]:
+        known = self.pseudo_labels
+        distances, _, mixture = known.assess(target)
+        found: dict[str, Any] = {"distances": distances, "mixture": mixture._asdict()}
+        if known.pi.any():
+            found["pseudo_label_disagreement"] = error_rate(target.logits, known.labels)
+        return found
+
     def learning_rate(self) -> float:
         phase = self.phase(self.global_step)
         lr = self.stage_lr if phase.stage and self.stage_lr else self.lr
@@ -127,7 +140,7 @@ class RSDA(Method):
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Callbacks run first, so a stage's refresh has seen the model that is discarded here.
         phase = self.phase(self.global_step)
-        if phase.stage and phase.step == 0:
+        if phase.stage and phase.step == 0 and starts_step(self.trainer, batch_idx):
             self.load_state_dict(self._initial_state, strict=False)
             self.trainer.optimizers[0].state.clear()
         super().on_train_batch_start(batch, batch_idx)

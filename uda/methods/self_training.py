@@ -4,12 +4,10 @@ from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
-from lightning import Callback
 from pydantic import Field
 from torch import Tensor
 
 from uda.arguments import Count, NonNegative, Share, Whole
-from uda.callbacks.labelling import LabelTarget
 from uda.data import PairedBatch
 from uda.evaluation.passes import whole_domain_pass
 from uda.functional.propagation import propagate_classes
@@ -45,8 +43,16 @@ class SelfTraining(Method):
         self.components, self.shrinkage = components, shrinkage
         self.register_buffer("guesses", torch.zeros(0, dtype=torch.long))
 
-    def configure_callbacks(self) -> list[Callback]:
-        return [LabelTarget()]
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit":
+            self.guesses = self.guesses.new_zeros(len(self.data.splits["target"].labels))
+
+    def refreshes_at(self, step: int) -> bool:
+        return step == 0
+
+    def refresh(self) -> None:
+        self.guesses.copy_(self.guess_target_classes())
 
     def guess_target_classes(self) -> Tensor:
         source, target = self.data.splits["source"], self.data.splits["target"]

@@ -18,6 +18,8 @@ class SourceOnly(Method):
     def __init__(self, backbone: BackboneLike, num_classes: int, **training: Any) -> None:
         super().__init__(backbone, num_classes, **training)
         self.head = bottleneck_head(self.backbone.width, num_classes)
+        if type(self).training_step is SourceOnly.training_step:  # A subclass's may read more.
+            self.streams = {"source": 1}
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         source = self.head(self.embed(batch.source.images))

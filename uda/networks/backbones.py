@@ -86,6 +86,16 @@ class Backbone(nn.Module):
     def train(self, mode: bool = True) -> "Backbone":
         return super().train(mode and not self.frozen)
 
+    def fixed_tensors(self) -> list[str]:
+        """The names in the state dict that a checkpoint to resume from can do without."""
+        learning = {name for name, weight in self.named_parameters() if weight.requires_grad}
+        return [name for name in self.state_dict() if name not in learning] if self.frozen else []
+
+    def set_frozen(self, frozen: bool) -> None:
+        self.frozen = frozen
+        self.requires_grad_(not frozen)
+        self._probe()
+
     def fingerprint(self) -> str:
         """A hash of the weights and of the architecture's name and size."""
         digest = hashlib.sha256(f"{self.origin['name']} {self.width}".encode())

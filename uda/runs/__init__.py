@@ -1,1 +1,1 @@
-"""One run from settings to a finished folder, and the Python API."""
+"""One run, from settings to a finished folder."""

@@ -35,13 +35,19 @@ class Placement:
 
     @property
     def device(self) -> torch.device:
-        if self.accelerator == "cpu":
-            return torch.device("cpu")
+        if self.accelerator != "cuda":
+            return torch.device(self.accelerator)
         return torch.device("cuda", self.devices[self.environment.local_rank() * self.launched])
 
 
 def place(trainer: TrainerSettings) -> Placement:
     """Under torchrun or srun, the launcher's process counts replace the settings'."""
+    if trainer.accelerator == "mps":
+        if not torch.backends.mps.is_available():
+            raise UdaError(
+                "trainer.accelerator=mps, but torch finds no Apple GPU. Use trainer=cpu."
+            )
+        return Placement("mps", [0], 1, LightningEnvironment(), launched=False)
     gpus = 0 if trainer.accelerator == "cpu" else torch.cuda.device_count()
     if trainer.accelerator in ("gpu", "cuda") and not gpus:
         raise UdaError("No CUDA GPU is visible. Use trainer=cpu, or trainer=ddp_cpu.")

@@ -4,25 +4,20 @@ import functools
 from typing import Any
 
 import torch
+from lightning import Trainer
 from torch import Tensor
 
-from uda.callbacks.progress import Progress
 from uda.evaluation.metrics import measure
 from uda.functional.schedules import derive_seed
 from uda.methods import Method, SourceOnly
-from uda.runs import assembly
-from uda.runs.cluster import Placement
-from uda.runs.settings import Settings
 
 
-def train_source_only(settings: Settings, method: Method, placement: Placement) -> Method:
+def train_source_only(method: Method, trainer: Trainer) -> Method:
     """On the run's own batches, and from its seed. It is short, so it keeps no checkpoint."""
-    torch.manual_seed(derive_seed(settings.seed, "head"))
-    plain = SourceOnly(method.backbone, method.num_classes, seed=settings.seed)
-    data = method.data
-    trainer = assembly.build_trainer(settings, placement, data.steps_per_epoch, [Progress()], [])
-    trainer.fit(plain, datamodule=data)
-    return plain.to(placement.device)
+    torch.manual_seed(derive_seed(method.seed, "head"))
+    plain = SourceOnly(method.backbone, method.num_classes, seed=method.seed)
+    trainer.fit(plain, datamodule=method.data)
+    return plain
 
 
 def compare(plain: Method, target_logits: Tensor) -> dict[str, Any]:

@@ -1,43 +1,8 @@
-"""A W&B workspace that compares methods across tasks.
+"""A released command, which lives in `uda.reports.dashboard`."""
 
-python -m uda.runs.dashboard ENTITY PROJECT
-"""
+from uda.reports.dashboard import dashboard, main
 
-import argparse
-from typing import Any
-
-TERMS = ("total", "source", "adversarial", "robust", "entropy", "inter", "intra", "align")
-CURVES = {
-    "Accuracy": ("target_accuracy", "target_mean_class_accuracy"),
-    "Label-free scores": ("cluster_ami", "information_maximisation", "source_validation_accuracy"),
-    "Adaptation": ("domain_accuracy", "reversal_weight", "pseudo_labels_kept"),
-    "Loss terms": tuple(f"loss/{term}" for term in TERMS),
-}
-RESULTS = ("target_accuracy", "target_mean_class_accuracy", "cluster_ami")
-
-
-def dashboard(entity: str, project: str) -> Any:
-    """Runs grouped by task and then by method, so that each bar or line is a mean over seeds."""
-    import wandb_workspaces.reports.v2 as panels
-    import wandb_workspaces.workspaces as workspaces
-
-    bars = [panels.BarPlot(title=name, metrics=[f"result/{name}"]) for name in RESULTS]
-    sections = [workspaces.Section(name="Results", panels=bars, is_open=True)]
-    for title, names in CURVES.items():
-        lines = [panels.LinePlot(title=name, x="step", y=[name]) for name in names]
-        sections.append(workspaces.Section(name=title, panels=lines, is_open=True))
-    grouping = [workspaces.Config("task"), workspaces.Config("title")]
-    return workspaces.Workspace(
-        entity=entity,
-        project=project,
-        name="Methods across tasks",
-        sections=sections,
-        runset_settings=workspaces.RunsetSettings(groupby=grouping),
-    )
-
+__all__ = ["dashboard"]
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("entity")
-    parser.add_argument("project")
-    print(dashboard(**vars(parser.parse_args())).save().url)
+    main()

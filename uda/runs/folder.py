@@ -14,41 +14,68 @@ from uda.callbacks.storage import read_checkpoint
 from uda.errors import UdaError
 from uda.evaluation.records import RunFiles, read_json
 from uda.files import PARTIAL, make_folder, unwritable, write_atomically
-from uda.runs.identity import Identity, differences, method_defaults, short_hash
-from uda.runs.settings import Settings
+from uda.runs.composing import escaped
+from uda.runs.identity import Identity, differences, in_format_1, short_hash
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
 LOCK_PATIENCE_SECONDS = 6
 
 
+def default_path(runs_root: Path, identity: Identity, *names: str) -> Path:
+    """Found by its hash alone, since a task is named after folders that may have been renamed."""
+    own = sorted(runs_root.glob(f"*_{short_hash(identity)}"))
+    released = (
+        path
+        for old in in_format_1(identity)
+        for path in sorted(runs_root.glob(f"*_{short_hash(old)}"))
+        if (folder := RunFolder(path, identity)).has_begun
+        and "format_version" not in folder.as_stored(read_json(folder.identity_file))
+    )
+    name = "_".join(re.sub(r"[^\w.-]+", "-", part)[:32] for part in names)
+    new = runs_root / f"{name}_seed{identity['seed']}_{short_hash(identity)}"
+    return own[0] if own else next(released, new)
+
+
 class RunFolder(RunFiles):
-    def __init__(self, settings: Settings, identity: Identity, task: str) -> None:
-        self.settings, self.identity, self.task = settings, identity, task
-        code = short_hash(identity)
-        parts = settings.dataset.name, task, settings.method.name, settings.backbone.label
-        name = "_".join(re.sub(r"[^\w.-]+", "-", part)[:32] for part in parts)
-        # By its hash alone, since a custom task is named after folders that may have been renamed.
-        existing = next(iter(sorted(settings.runs_root.glob(f"*_{code}"))), None)
-        super().__init__(
-            settings.run_dir
-            or existing
-            or settings.runs_root / f"{name}_seed{settings.seed}_{code}"
-        )
+    """`defaults` are the method's, which an identity leaves out and a message needs."""
+
+    def __init__(
+        self, path: Path, identity: Identity, defaults: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(path)
+        self.identity, self.defaults = identity, defaults or {}
+
+    @property
+    def has_begun(self) -> bool:
+        return self.identity_file.exists() and (self.result.exists() or self.last.exists())
+
+    def as_stored(self, stored: Identity) -> Identity:
+        """This run's identity, in the format of one that was stored."""
+        if "format_version" in stored:
+            return self.identity
+        if (target := self.identity.get("method._target_")) and self.config.exists():
+            # Format 1 kept the class in its config alone, by any of its import paths.
+            named = yaml.safe_load(self.config.read_bytes())["method"]["_target_"]
+            if re.findall(r"\w+", named)[-1] != target.rpartition(".")[2]:
+                return self.identity
+        forms = in_format_1(self.identity)
+        return stored if stored in forms else forms[0]
 
     def refuse_another_run(self) -> None:
-        if self.identity_file.exists():
-            if self.result.exists() or self.last.exists():
-                self._require_same(read_json(self.identity_file), f"{self.path} holds")
-        elif theirs := [file for file in self.written_files if file.exists()]:
+        if self.has_begun:
+            self._take_over(read_json(self.identity_file), f"{self.path} holds")
+        elif not self.identity_file.exists() and (
+            theirs := [file for file in self.written_files if file.exists()]
+        ):
             raise UdaError(f"{theirs[0]} would be overwritten. Choose an empty run_dir.")
 
-    def resume_point(self) -> Path | None:
-        path = self.settings.ckpt_path or (self.last if self.last.exists() else None)
+    def resume_point(self, given: Path | None) -> Path | None:
+        path = given or (self.last if self.last.exists() else None)
         if path:
             checkpoint = read_checkpoint(path)
             if "optimizer_states" not in checkpoint or "identity" not in checkpoint:
                 raise UdaError(f"{path} holds no training state. Resume from a run's last.ckpt.")
-            self._require_same(checkpoint["identity"], f"{path} comes from")
+            self._take_over(checkpoint["identity"], f"{path} comes from")
         return path
 
     @contextmanager
@@ -75,19 +102,14 @@ class RunFolder(RunFiles):
             for leftover in folder.glob(f".*{PARTIAL}"):
                 leftover.unlink()
         write_atomically(self.identity_file, json.dumps(self.identity, indent=2) + "\n")
-        text = yaml.safe_dump(_escaped(dict(config)), sort_keys=False, allow_unicode=True)
+        text = yaml.safe_dump(escaped(dict(config)), sort_keys=False, allow_unicode=True)
         write_atomically(self.config, text)
 
-    def _require_same(self, theirs: Identity, subject: str) -> None:
-        if changes := differences(theirs, self.identity, method_defaults(self.settings)):
+    def _take_over(self, stored: Identity, subject: str) -> None:
+        """A run keeps the identity that it began with."""
+        if changes := differences(stored, self.as_stored(stored), self.defaults):
             listing = "".join(f"  {change}\n" for change in changes)
             raise UdaError(
                 f"{subject} a different run:\n{listing}Restore these, or choose another run_dir."
             )
-
-
-def _escaped(value: Any) -> Any:
-    """OmegaConf would take `${` in a path for an interpolation."""
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    return value.replace("${", r"\${") if isinstance(value, str) else value
+        self.identity = stored

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from pathlib import Path
 
 import torch
 
@@ -12,8 +13,10 @@ def automatic_precision(accelerator: str) -> str:
     """bf16 where the hardware has instructions for it; emulated, it is slower than float32."""
     if accelerator == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    else:  # Torch's public test for these is newer than the oldest release that we allow.
+        listing = Path("/proc/cpuinfo")
+        flags = listing.read_text().split() if accelerator == "cpu" and listing.exists() else []
+        native = "avx512_bf16" in flags or "amx_bf16" in flags
     return "bf16-mixed" if native else "32-true"
 
 

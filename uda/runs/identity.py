@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from uda.arguments import keyword_parameters
 from uda.data.domain import Domain, Task
 from uda.files import encode
-from uda.runs.settings import Settings
+from uda.runs.code import code_hash
+from uda.runs.settings import MethodSettings, Settings
 
 Identity = dict[str, Any]
 
@@ -24,6 +25,8 @@ SETTINGS = {
     "backbone": ("library", "name", "pretrained", "frozen"),
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
+# The same command had none of these in format 1, so a run of that format matches without them.
+NOT_IN_FORMAT_1 = ("format_version", "method._target_", "method.code")
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:
@@ -35,28 +38,39 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
     }
     for group, names in SETTINGS.items():
         identity |= {f"{group}.{name}": getattr(getattr(settings, group), name) for name in names}
-    defaults = method_defaults(settings)
-    for name, value in settings.method.arguments.items():
-        if value != defaults[f"method.{name}"]:
-            identity[f"method.{name}"] = value
-    if settings.compare_with_source_only:
-        identity["compare_with_source_only"] = True
-    if weights := settings.backbone.weights:
-        identity["backbone.weights"] = hashlib.sha256(weights.read_bytes()).hexdigest()[:16]
-    if backbone_fingerprint:
-        identity["backbone.weights"] = backbone_fingerprint
-    domains = {"source": task.source, "target": task.target, "target_test": task.target_test}
-    identity |= {f"data.{name}": _fingerprint(domain) for name, domain in domains.items() if domain}
-    return json.loads(json.dumps(identity))
+    identity |= _method_identity(settings.method)
+    identity |= {f"trainer.{name}": v for name, v in settings.trainer.changing_the_result.items()}
+    where_set = {
+        "compare_with_source_only": settings.compare_with_source_only,
+        "backbone.weights": backbone_fingerprint or _file_hash(settings.backbone.weights),
+        "start_from": _file_hash(settings.start_from),
+    }
+    identity |= {key: value for key, value in where_set.items() if value}
+    if settings.backbone.frozen and not settings.backbone.is_cached:
+        identity["backbone.cache_features"] = False
+    identity |= {f"data.{name}": _fingerprint(domain) for name, domain in task.splits.items()}
+    identity["format_version"] = settings.format_version
+    return json.loads(json.dumps(identity, default=lambda value: type(value).__qualname__))
 
 
-def method_defaults(settings: Settings) -> dict[str, Any]:
-    parameters = keyword_parameters(settings.method.cls)
-    return {f"method.{name}": default for name, (_, default) in parameters.items()}
+def in_format_1(identity: Identity) -> list[Identity]:
+    """The identities that the same command may have had in format 1."""
+    old = {key: value for key, value in identity.items() if key not in NOT_IN_FORMAT_1}
+    # Frozen runs took the centre whatever they said, and some recipes said `whole`.
+    took_the_centre = old["backbone.frozen"] and old["dataset.crop"] == "center"
+    return [old, old | {"dataset.crop": "whole"}] if took_the_centre else [old]
+
+
+def as_begun(settings: Settings, identity: Identity) -> Settings:
+    """The settings with which a run goes on, which are those of the release that began it."""
+    dataset = settings.dataset.model_copy(update={"crop": identity["dataset.crop"]})
+    kept = {"format_version": identity.get("format_version", 1), "dataset": dataset}
+    return settings.model_copy(update=kept)
 
 
 def short_hash(identity: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+    hashed = {key: value for key, value in identity.items() if key != "format_version"}
+    return hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def differences(old: Identity, new: Identity, defaults: Mapping[str, Any]) -> list[str]:
@@ -65,9 +79,24 @@ def differences(old: Identity, new: Identity, defaults: Mapping[str, Any]) -> li
     old, new = {**defaults, **old}, {**defaults, **new}
     return [
         f"{key} was {old.get(key)}, and is now {new.get(key)}"
-        for key in sorted(old.keys() | new.keys())
+        for key in sorted((old.keys() | new.keys()) - {"format_version"})
         if old.get(key) != new.get(key)
     ]
+
+
+def _method_identity(method: MethodSettings) -> Identity:
+    cls, defaults = method.cls, method.defaults
+    given = {f"method.{name}": value for name, value in method.arguments.items()}
+    identity = {key: value for key, value in given.items() if value != defaults[key]}
+    if cls.__module__ != f"uda.methods.{method.name}":
+        identity["method._target_"] = f"{cls.__module__}.{cls.__qualname__}"
+    if not cls.is_shipped():
+        identity["method.code"] = code_hash(cls)
+    return identity
+
+
+def _file_hash(path: Path | None) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path else None
 
 
 def _fingerprint(domain: Domain) -> str:

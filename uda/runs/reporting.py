@@ -1,52 +1,5 @@
-"""Tables, figures and pages from finished runs."""
+"""Released names, which live in `uda.reports.writing`."""
 
-from pathlib import Path
+from uda.reports.writing import compare_features, figures_of, write_report
 
-from matplotlib.figure import Figure
-
-from uda.callbacks.storage import read_checkpoint
-from uda.errors import UdaError
-from uda.evaluation.figures import plot_tsne, run_figures
-from uda.evaluation.page import png, render_page
-from uda.evaluation.records import RunFiles, read_json
-from uda.evaluation.tables import find_runs, in_table_order, row_names
-from uda.files import write_atomically
-
-
-def figures_of(folder: str | Path) -> dict[str, Figure]:
-    """Every figure of a finished run, by name."""
-    run = _finished(folder)
-    return run_figures(run.curves(), read_checkpoint(run.diagnostics))
-
-
-def write_report(folder: str | Path, output: str | Path | None = None) -> Path:
-    """Write figures/*.png and report.html, by default into the run's folder. Returns the page."""
-    run, output = _finished(folder), Path(output or folder)
-    result, details = read_json(run.result), read_checkpoint(run.diagnostics)
-    pngs = {name: png(figure) for name, figure in run_figures(run.curves(), details).items()}
-    for name, content in pngs.items():
-        write_atomically(output / "figures" / f"{name}.png", content)
-    write_atomically(output / "report.html", render_page(result, details, pngs))
-    return output / "report.html"
-
-
-def compare_features(runs_root: str | Path, task: str) -> Figure:
-    """The t-SNE of one task, with a column for each row of the table, at its lowest seed."""
-    records, _ = find_runs(Path(runs_root))
-    runs = [record for record in records if record.result["task"] == task]
-    if not runs:
-        tasks = ", ".join(sorted({record.result["task"] for record in records}))
-        raise UdaError(f"No finished run has the task {task}. Choose from {tasks}.")
-    names, several = row_names(runs), len({run.result["backbone"] for run in runs}) > 1
-    columns = {}
-    for settings, seeds in in_table_order(runs).items():
-        run = min(seeds, key=lambda run: run.result["seed"])
-        title = names[settings] + f", {run.result['backbone']}" * several
-        columns[title] = read_checkpoint(RunFiles(run.folder).diagnostics)
-    return plot_tsne(columns)
-
-
-def _finished(folder: str | Path) -> RunFiles:
-    if not (run := RunFiles(folder)).result.exists():
-        raise UdaError(f"{folder} is not a finished run. Its `uda train` command again resumes it.")
-    return run
+__all__ = ["compare_features", "figures_of", "write_report"]

@@ -1,5 +1,6 @@
 """A run's settings, typed and checked before anything is read, downloaded or trained."""
 
+import difflib
 import inspect
 import os
 import pkgutil
@@ -7,19 +8,35 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from lightning import Trainer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from uda.arguments import Count, NonNegative, Probability, Whole, checked_arguments
+from uda.arguments import (
+    Count,
+    NonNegative,
+    Probability,
+    Whole,
+    checked_arguments,
+    keyword_parameters,
+)
 from uda.data.cache import default_cache_dir
 from uda.data.domain import Task
 from uda.data.transforms import Crop
 from uda.errors import UdaError
+from uda.evaluation.records import RunFiles
 from uda.evaluation.scores import Selection
 from uda.methods import Method
 from uda.networks.libraries import import_subclass
 
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
+DOMAINS = ("source", "target", "target_test")
+# Arguments of Lightning's Trainer that leave the result as it is.
+OBSERVING = (
+    *("logger", "profiler", "detect_anomaly", "default_root_dir", "num_sanity_val_steps"),
+    *("enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
+    *("enable_autolog_hparams", "suggest_integrations", "inference_mode", "benchmark"),
+)
 
 
 class Group(BaseModel):
@@ -42,6 +59,11 @@ class MethodSettings(Group, extra="allow"):
     @property
     def arguments(self) -> dict[str, Any]:
         return checked_arguments(self.cls, self.model_extra or {}, "method")
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        parameters = keyword_parameters(self.cls)
+        return {f"method.{name}": default for name, (_, default) in parameters.items()}
 
 
 class DatasetSettings(Group, extra="allow"):
@@ -86,10 +108,18 @@ class BackboneSettings(Group):
     frozen: bool
     weights: Place | None
     image_size: Count
+    cache_features: bool = True
+
+    @property
+    def is_cached(self) -> bool:
+        """Features can be kept only while no weight behind them changes."""
+        return self.frozen and self.cache_features
 
 
-class TrainerSettings(Group):
-    accelerator: Literal["auto", "cpu", "gpu", "cuda"]
+class TrainerSettings(Group, extra="allow"):
+    """Extra keys are further arguments of Lightning's Trainer."""
+
+    accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"]
     devices: Count | Literal["auto"] | Annotated[list[Whole], Field(min_length=1)]
     num_nodes: Count
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
@@ -98,6 +128,24 @@ class TrainerSettings(Group):
     compile: bool
     log_every_n_steps: Count
     checkpoint_minutes: NonNegative
+
+    @property
+    def further(self) -> dict[str, Any]:
+        known = inspect.signature(Trainer).parameters
+        for name in sorted((given := self.model_extra or {}).keys() - known.keys()):
+            close = difflib.get_close_matches(name, [*type(self).model_fields, *known], n=1)
+            hint = f" Did you mean trainer.{close[0]}?" if close else ""
+            raise UdaError(f"trainer.{name} is not a setting, nor an argument of Trainer.{hint}")
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def changing_the_result(self) -> dict[str, Any]:
+        known = inspect.signature(Trainer).parameters
+        return {
+            name: value
+            for name, value in self.further.items()
+            if name not in OBSERVING and value != known[name].default
+        }
 
     @model_validator(mode="before")
     @classmethod
@@ -130,6 +178,9 @@ class Settings(Group):
     ckpt_path: Place | None
     cache_dir: Place | None
     cache_limit_gb: NonNegative
+    # A stored config lacks the settings of later releases, so their defaults are the old behaviour.
+    format_version: Literal[1, 2] = 1
+    start_from: Place | None = None
 
     @property
     def cache(self) -> Path:
@@ -145,6 +196,9 @@ class Settings(Group):
         return settings
 
     def _check(self) -> None:
+        _ = self.trainer.further  # Refuses an unknown argument.
+        if self.start_from and self.start_from.is_dir():
+            self.start_from = RunFiles(self.start_from).model
         if "seed" in self.method.arguments:
             raise UdaError("Set seed=N, not method.seed.")
         if self.dataset.batch_size < 2:
@@ -159,9 +213,42 @@ class Settings(Group):
         for name, file in (
             ("backbone.weights", self.backbone.weights),
             ("ckpt_path", self.ckpt_path),
+            ("start_from", self.start_from),
         ):
             if file and not os.path.isfile(file):
                 raise UdaError(f"{name}: {file} is not a file.")
+        for name in ("source", "target", "root"):
+            if isinstance(folder := (self.dataset.model_extra or {}).get(name), str):
+                self._keep_outside(_absolute(folder), is_domain=name != "root")
+
+    def _keep_outside(self, folder: str, is_domain: bool) -> None:
+        """A report's figures inside a domain would be read as its images by the next run."""
+        runs = {"run_dir": self.run_dir} if self.run_dir else {"runs_root": self.runs_root}
+        for name, path in {"cache_dir": self.cache_dir, **(runs if is_domain else {})}.items():
+            if path and path.is_relative_to(folder):
+                raise UdaError(
+                    f"{name}={path} lies inside the dataset {folder}. Choose another place."
+                )
+
+    def stored(self) -> dict[str, Any]:
+        """Plain data with absolute paths. Where this run was kept is no part of repeating it."""
+        places = {"root", *DOMAINS}
+        config = self.model_dump(
+            mode="json", by_alias=True, exclude={"dataset": places}, fallback=repr
+        )
+        for name in sorted(places & self.dataset.model_fields_set):
+            config["dataset"][name] = _stored_place(getattr(self.dataset, name))
+        return config | {"run_dir": None, "ckpt_path": None}
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _stored_place(value: Any) -> Any:
+    if isinstance(value, str):
+        return _absolute(value)
+    return None if value is None else f"<{type(value).__name__}>"
 
 
 def explain(error: ValidationError) -> str:

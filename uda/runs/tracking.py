@@ -4,18 +4,21 @@ import logging
 import os
 import shlex
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
 from uda.files import write_atomically
-from uda.runs.folder import RunFolder
+from uda.runs.settings import LoggerSettings
 
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 30
+
+Figures = Callable[[Path], Mapping[str, Any]]
 
 
 class Tracker(Logger):
@@ -23,12 +26,13 @@ class Tracker(Logger):
 
     name, version = "wandb", 0
 
-    def __init__(self, folder: RunFolder, config: Mapping[str, Any], title: str) -> None:
+    def __init__(self, chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> None:
         super().__init__()
+        self._folder = folder
         self._run: Any = None
         self._failed = False
         with self._guard():
-            self._run = _start(folder, config, title)
+            self._run = _start(chosen, folder, config)
             # W&B's own step may not go back, which a run resumed from an earlier checkpoint does.
             self._run.define_metric("*", step_metric="step")
 
@@ -40,16 +44,14 @@ class Tracker(Logger):
     def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
         """The whole config was sent at the start."""
 
-    def summarise(self, result: dict[str, Any], details: dict[str, Any], folder: RunFolder) -> None:
+    def summarise(self, result: dict[str, Any], figures: Figures | None) -> None:
         if self._failed:
             return
         with self._guard():
             import wandb
 
-            from uda.evaluation.figures import run_figures
-
-            figures = run_figures(folder.curves(), details)
-            media = {f"figures/{name}": wandb.Image(figure) for name, figure in figures.items()}
+            drawn = figures(self._folder) if figures else {}
+            media = {f"figures/{name}": wandb.Image(figure) for name, figure in drawn.items()}
             if per_class := result["per_class_accuracy"]:
                 rows = [list(pair) for pair in per_class.items()]
                 media["per_class_accuracy"] = wandb.Table(columns=["class", "accuracy"], data=rows)
@@ -75,13 +77,13 @@ class Tracker(Logger):
 
 @contextmanager
 def tracking(
-    folder: RunFolder, config: Mapping[str, Any], title: str, enabled: bool
+    chosen: LoggerSettings | None, folder: Path, config: Mapping[str, Any]
 ) -> Iterator[Tracker | None]:
     """Closes the W&B run however the job ends, or the next job of a sweep would log into it."""
-    if not enabled or folder.settings.logger.name != "wandb":
+    if chosen is None or chosen.name != "wandb":
         yield None
         return
-    tracker, succeeded = Tracker(folder, config, title), False
+    tracker, succeeded = Tracker(chosen, folder, config), False
     try:
         yield tracker
         succeeded = True
@@ -89,10 +91,10 @@ def tracking(
         tracker.close(succeeded)
 
 
-def _start(folder: RunFolder, config: Mapping[str, Any], title: str) -> Any:
+def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> Any:
     import wandb
 
-    settings, id_file = folder.settings, folder.path / "wandb_id"
+    id_file = folder / "wandb_id"
     if not id_file.exists():
         write_atomically(id_file, uuid.uuid4().hex[:16])
 
@@ -101,18 +103,18 @@ def _start(folder: RunFolder, config: Mapping[str, Any], title: str) -> Any:
             mode=mode,
             id=id_file.read_text().strip(),
             resume="allow" if mode == "online" else None,
-            dir=folder.path,
-            project=settings.logger.project,
-            entity=settings.logger.entity,
-            name=folder.path.name,
-            group=f"{settings.experiment_name}/{folder.task}",
-            job_type=settings.method.name,
-            config={**config, "task": folder.task, "title": title},
+            dir=folder,
+            project=chosen.project,
+            entity=chosen.entity,
+            name=folder.name,
+            group=f"{config['experiment_name']}/{config['task']}",
+            job_type=config["method"]["name"],
+            config=dict(config),
             reinit="create_new",
             settings=wandb.Settings(silent=True, console="off", init_timeout=CONNECT_SECONDS),
         )
 
-    mode = "offline" if settings.logger.offline else os.environ.get("WANDB_MODE", "online")
+    mode = "offline" if chosen.offline else os.environ.get("WANDB_MODE", "online")
     if mode == "disabled":
         return init(mode)
     if mode == "online" and _has_account():
@@ -120,7 +122,7 @@ def _start(folder: RunFolder, config: Mapping[str, Any], title: str) -> Any:
             return init("online")
         except wandb.Error as error:
             log.warning(f"Cannot reach W&B ({error}).")
-    runs = shlex.quote(str(folder.path / "wandb"))
+    runs = shlex.quote(str(folder / "wandb"))
     log.info(f"W&B is offline. To upload: wandb login && wandb sync {runs}/offline-run-*")
     return init("offline")
 

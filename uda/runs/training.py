@@ -1,16 +1,19 @@
 """One run: settings → domains → paired batches → method → run folder."""
 
 import logging
-import os
+import signal
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from torch import nn
 
@@ -18,19 +21,21 @@ from uda.callbacks import Evaluation
 from uda.callbacks.checkpoints import Checkpoints
 from uda.callbacks.history import History
 from uda.callbacks.progress import Progress
-from uda.data import Task
-from uda.data.classes import class_names
-from uda.errors import UdaError
+from uda.data import PairedDataModule, Preprocessing, Task
+from uda.errors import Stopped, UdaError
+from uda.evaluation.embedding import FeatureCache
 from uda.evaluation.records import RunFiles, read_json
+from uda.inference.prediction import Model, load
 from uda.networks import Backbone
 from uda.runs import assembly
 from uda.runs.cluster import Placement, place
 from uda.runs.comparison import train_source_only
 from uda.runs.finishing import finish
-from uda.runs.folder import RunFolder
-from uda.runs.identity import identify
+from uda.runs.folder import RunFolder, default_path
+from uda.runs.identity import as_begun, identify
 from uda.runs.settings import Settings
-from uda.runs.tracking import tracking
+from uda.runs.tracking import Figures, tracking
+from uda.runs.trainer import build_trainer
 
 log = logging.getLogger(__name__)
 
@@ -51,75 +56,145 @@ class Run:
         return RunFiles(self.folder).model
 
 
-def train(settings: Settings, own_backbone: nn.Module | None = None) -> Run:
-    """Start, resume or skip the run that `settings` describe. Under DDP, every rank calls this."""
+def train(
+    settings: Settings, own_backbone: nn.Module | None = None, figures: Figures | None = None
+) -> Run:
+    """Start, resume or skip the run that `settings` describe. Under DDP, every rank calls this.
+
+    `figures` draws a finished folder, for W&B.
+    """
     placement = place(settings.trainer)
     if placement.processes > 1 and not placement.launched:
         raise UdaError("Several devices need a process each: use `uda train`, or torchrun.")
-    task = assembly.load_task(settings)
-    classes = len(class_names(task.source))
-    settings.method.cls.check_fits(settings.method.arguments, classes, settings.dataset.batch_size)
-    backbone = None if own_backbone is None else assembly.build_backbone(settings, own_backbone)
+    start = load(settings.start_from, backbone=own_backbone) if settings.start_from else None
+    if start:
+        settings = _starting_from(start, settings)
+        start.backbone.set_frozen(settings.backbone.frozen)
+    dataset, method = settings.dataset, settings.method
+    task = assembly.load_task(dataset, settings.task, settings.cache)
+    method.cls.check_fits(method.arguments, len(task.classes or ()), dataset.batch_size)
+    build = partial(assembly.build_backbone, settings.backbone, dataset.image_size, settings.seed)
+    backbone = start.backbone if start else None if own_backbone is None else build(own_backbone)
     identity = identify(settings, task, backbone.fingerprint() if backbone else None)
-    folder = RunFolder(
-        settings, identity, settings.task or f"{task.source.name}-{task.target.name}"
-    )
+    name = settings.task or f"{task.source.name if task.source else 'model'}-{task.target.name}"
+    names = dataset.name, name, method.name, settings.backbone.label
+    path = settings.run_dir or default_path(settings.runs_root, identity, *names)
+    folder = RunFolder(path, identity, method.defaults)
     folder.refuse_another_run()
     if folder.result.exists():
         return Run(folder.path, skipped=True)
-    backbone = backbone or assembly.build_backbone(settings)
+    backbone = backbone or build()
     with folder.claimed() if placement.is_first else nullcontext(), quiet_lightning():
         if folder.result.exists():
             return Run(folder.path, skipped=True)
-        _fit(settings, task, backbone, folder, placement)
+        try:
+            _Job(settings, task, name, backbone, start, folder, placement).run(figures)
+        except SIGTERMException:  # Lightning's way to stop, which would exit 0.
+            raise Stopped(signal.SIGTERM) from None
     return Run(folder.path)
 
 
-def _fit(
-    settings: Settings, task: Task, backbone: Backbone, folder: RunFolder, placement: Placement
-) -> None:
-    started, resume_point = time.monotonic(), folder.resume_point()
-    log.info(f"{'Resuming' if resume_point else 'Training'} in {folder.path}")
-    config = _stored_config(settings)
-    if placement.is_first:
-        folder.begin(config)
-    data = assembly.build_data(settings, task, backbone, placement.device)
-    method = assembly.build_method(settings, backbone, len(data.classes))
-    history, evaluation = History(), Evaluation(settings.selection)
-    checkpoints = Checkpoints(
-        folder.last,
-        seconds=60 * settings.trainer.checkpoint_minutes,
-        identity=folder.identity,
-        after_save=lambda: history.write(folder.metrics) if placement.is_first else None,
-    )
-    with tracking(folder, config, method.title, enabled=placement.is_first) as tracker:
-        loggers: list[Logger] = [history, tracker] if tracker else [history]
-        callbacks = [history, evaluation, checkpoints, Progress()]
-        trainer = assembly.build_trainer(
-            settings, placement, data.steps_per_epoch, callbacks, loggers
+def _starting_from(start: Model, settings: Settings) -> Settings:
+    """The backbone and its preprocessing are the model's, whatever the settings name."""
+    origin, sizes = start.backbone.origin, start.preprocessing
+    crop = settings.dataset.crop
+    crop = "whole" if sizes.resize == sizes.size else "center" if crop == "whole" else crop
+    named = {"label": origin["name"], "name": origin["name"], "weights": None}
+    backbone = settings.backbone.model_copy(update=named)
+    dataset = settings.dataset.model_copy(update={"image_size": sizes.size, "crop": crop})
+    return settings.model_copy(update={"backbone": backbone, "dataset": dataset})
+
+
+@dataclass
+class _Job:
+    """A run that has its folder to itself."""
+
+    settings: Settings
+    task: Task
+    name: str
+    backbone: Backbone
+    start: Model | None
+    folder: RunFolder
+    placement: Placement
+
+    def run(self, figures: Figures | None) -> None:
+        started, folder, is_first = time.monotonic(), self.folder, self.placement.is_first
+        resume_point = folder.resume_point(self.settings.ckpt_path)
+        log.info(f"{'Resuming' if resume_point else 'Training'} in {folder.path}")
+        self.settings = settings = as_begun(self.settings, folder.identity)
+        config = settings.stored()
+        if is_first:
+            folder.begin(config)
+        data = self._data()
+        if settings.trainer.compile and not settings.backbone.is_cached:
+            self.backbone.network.compile()
+        method = assembly.build_method(
+            settings.method, self.backbone, data.classes, settings.seed, self.start
         )
-        trainer.fit(method, datamodule=data, ckpt_path=resume_point, weights_only=True)
-        plain = None
-        if settings.compare_with_source_only:
-            plain = train_source_only(settings, method, placement)
-        method.to(placement.device)
-        finish(method, plain, task, folder, history, evaluation, tracker, started)
+        history, evaluation = History(), Evaluation(settings.selection)
+        checkpoints = Checkpoints(
+            folder.last,
+            seconds=60 * settings.trainer.checkpoint_minutes,
+            identity=folder.identity,
+            after_save=lambda: history.write(folder.metrics) if is_first else None,
+        )
+        shown = config | {"task": self.name, "title": method.title}
+        with tracking(settings.logger if is_first else None, folder.path, shown) as tracker:
+            loggers: list[Logger] = [history, tracker] if tracker else [history]
+            trainer = self._trainer(data, [history, evaluation, checkpoints], loggers)
+            trainer.fit(method, datamodule=data, ckpt_path=resume_point, weights_only=True)
+            plain = None
+            if settings.compare_with_source_only:
+                plain = train_source_only(method, self._trainer(data)).to(self.placement.device)
+            method.to(self.placement.device)
+            method.load_state_dict(evaluation.best_weights, strict=False)
+            described = self._description() | {
+                "selected_step": evaluation.best_step or trainer.global_step
+            }
+            finish(method, plain, self.task.target, folder, history, described, started)
+            if tracker:
+                tracker.summarise(Run(folder.path).result, figures)
 
+    def _data(self) -> PairedDataModule:
+        settings, backbone, dataset = self.settings, self.backbone, self.settings.dataset
+        is_cached = settings.backbone.is_cached
+        crop = "center" if is_cached else dataset.crop
+        sizes = Preprocessing.for_crop(dataset.image_size, crop, backbone.mean, backbone.std)
+        cache, device = settings.cache, self.placement.device
+        features = FeatureCache(backbone, sizes, cache, device) if is_cached else None
+        data = assembly.build_data(
+            dataset, self.task, sizes, features, settings.seed, cache, settings.cache_limit_gb
+        )
+        if settings.selection == "source_validation_accuracy":
+            assembly.require_hold_out(data, dataset.holdout)
+        return data
 
-def _stored_config(settings: Settings) -> dict[str, Any]:
-    """Plain data with absolute paths. Where this run was kept is no part of repeating it."""
-    places = {"root", "source", "target", "target_test"}
-    config = settings.model_dump(
-        mode="json", by_alias=True, exclude={"dataset": places}, fallback=repr
-    )
-    for name in sorted(places & settings.dataset.model_fields_set):
-        if (value := getattr(settings.dataset, name)) is None:
-            config["dataset"][name] = None
-        elif not isinstance(value, str):
-            config["dataset"][name] = f"<{type(value).__name__}>"
-        else:
-            config["dataset"][name] = os.path.abspath(os.path.expanduser(value))
-    return config | {"run_dir": None, "ckpt_path": None}
+    def _trainer(
+        self,
+        data: PairedDataModule,
+        callbacks: Sequence[Callback] = (),
+        loggers: Sequence[Logger] = (),
+    ) -> Trainer:
+        return build_trainer(
+            self.settings.trainer,
+            self.placement,
+            data.steps_per_epoch,
+            [*callbacks, Progress()],
+            loggers,
+            is_light=self.settings.backbone.is_cached or self.settings.dataset.image_size < 64,
+            trains_backbone=not self.backbone.frozen,
+        )
+
+    def _description(self) -> dict[str, Any]:
+        return {
+            "method": self.settings.method.name,
+            "dataset": self.settings.dataset.name,
+            "task": self.name,
+            "seed": self.settings.seed,
+            "backbone": self.settings.backbone.label,
+            "selection": self.settings.selection,
+            "method_defaults": self.settings.method.defaults,
+        }
 
 
 @contextmanager

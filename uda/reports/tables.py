@@ -32,13 +32,25 @@ class Record(NamedTuple):
     @property
     def settings(self) -> str:
         """Runs may share a row only if these are equal."""
-        kept = {k: v for k, v in self.identity.items() if k != "seed" and not k.startswith("data.")}
+        apart = "seed", "data.", "format_version"
+        kept = {k: v for k, v in self.identity.items() if not k.startswith(apart)}
         return json.dumps(kept, sort_keys=True)
 
     @property
     def data(self) -> tuple[str, ...]:
         """Runs may share a column only if these are equal."""
         return self.result["task"], *(v for k, v in self.identity.items() if k.startswith("data."))
+
+
+class Cell(str):
+    """Text for people, with the numbers behind it by the suffix of their column's name."""
+
+    numbers: dict[str, float]
+
+    def __new__(cls, text: str, numbers: dict[str, float]) -> "Cell":
+        cell = super().__new__(cls, text)
+        cell.numbers = numbers
+        return cell
 
 
 class Table(NamedTuple):
@@ -167,9 +179,11 @@ def _ranking(runs: list[Record]) -> Table:
     ranked = sorted(runs, key=lambda run: [-(run.result[s] or 0) for s in LABEL_FREE_SCORES])
     for rank, run in enumerate(ranked, start=1):
         scores = (
-            "" if run.result[s] is None else f"{run.result[s]:.3f}" for s in LABEL_FREE_SCORES
+            "" if (v := run.result[s]) is None else Cell(f"{v:.3f}", {"": v})
+            for s in LABEL_FREE_SCORES
         )
-        use = f"{run.result['effective_classes']:.1f}" + " (collapsed)" * run.result["collapsed"]
+        used, collapsed = run.result["effective_classes"], int(run.result["collapsed"])
+        use = Cell(f"{used:.1f}" + " (collapsed)" * collapsed, {"": used, " collapsed": collapsed})
         seed = str(run.result["seed"])
         rows.append(
             [str(rank), names[run.settings], *_described(run), seed, *scores, use, run.folder.name]
@@ -199,7 +213,7 @@ def _with_published(table: Table, paper: dict[tuple[str, ...], dict[str, str]]) 
 
 
 def _published(dataset: str) -> dict[tuple[str, ...], dict[str, str]]:
-    text = files("uda.evaluation").joinpath("assets/published.csv").read_text("utf-8")
+    text = files("uda.reports").joinpath("assets/published.csv").read_text("utf-8")
     rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for row in csv.DictReader(text.splitlines()):
         if row["dataset"] == PUBLISHED_AS.get(dataset):
@@ -209,13 +223,12 @@ def _published(dataset: str) -> dict[tuple[str, ...], dict[str, str]]:
 
 
 def in_table_order(runs: list[Record]) -> dict[str, list[Record]]:
-    """Baselines first, and each method's ablations before the whole of it."""
+    """Methods with fewer settings first, and each one's ablations before the whole of it."""
 
     def position(run: Record) -> tuple[Any, ...]:
-        method, title = run.result["method"], run.result["title"]
-        family = {"source_only": 0, "dann": 1, "rsda": 2, "rsda_mstn": 3}.get(method, 4)
-        parts = -len(title) if method == "drmea" else len(title)
-        return *_described(run), family, method, parts, title.replace("S", "A"), run.settings
+        result, changed = run.result, sum(key.startswith("method.") for key in run.identity)
+        size = len(result["method_defaults"])
+        return *_described(run), size, result["method"], -changed, result["title"], run.settings
 
     return _grouped(sorted(runs, key=position), lambda run: run.settings)
 
@@ -226,14 +239,17 @@ def _described(run: Record) -> tuple[str, str]:
 
 def _seed_counts(cells: list[list[Record]]) -> str:
     counts = [len(cell) for cell in cells]
-    return str(max(counts)) if len(set(counts) - {0}) == 1 else "/".join(map(str, counts))
+    text = str(max(counts)) if len(set(counts) - {0}) == 1 else "/".join(map(str, counts))
+    return Cell(text, {"": min(set(counts) - {0})})
 
 
 def _spread(fractions: Sequence[float]) -> str:
     if not fractions:
         return ""
-    deviation = f" ± {100 * statistics.stdev(fractions):.1f}" if len(fractions) > 1 else ""
-    return f"{100 * statistics.fmean(fractions):.1f}{deviation}"
+    numbers = {"": 100 * statistics.fmean(fractions)}
+    if len(fractions) > 1:
+        numbers[" deviation"] = 100 * statistics.stdev(fractions)
+    return Cell(" ± ".join(f"{number:.1f}" for number in numbers.values()), numbers)
 
 
 def _average(cells: list[list[Record]], score: str) -> str:

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import nn
 
 from uda.callbacks.storage import read_checkpoint
-from uda.data import Domain, Sample, read_domain
+from uda.data import Domain, Preprocessing, Sample, read_domain
 from uda.data.folders import walk_images
 from uda.data.images import why_unreadable
 from uda.data.inputs import map_in_threads
@@ -21,6 +21,7 @@ from uda.evaluation.passes import IMAGES_PER_BATCH
 from uda.methods import Method
 from uda.networks import Backbone
 from uda.networks.libraries import import_subclass
+from uda.networks.traced import Traced
 from uda.progress import progress_bar
 
 
@@ -33,10 +34,19 @@ class Prediction(NamedTuple):
     top: list[tuple[str, float]]
 
 
+class Parts(NamedTuple):
+    """All that a model takes from a method."""
+
+    backbone: Backbone
+    head: nn.Module
+    classes: list[str]
+    preprocessing: Preprocessing
+
+
 class Model(nn.Module):
     """Normalised images [b, 3, size, size] → class probabilities [b, K]."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method | Parts) -> None:
         super().__init__()
         self.backbone, self.head = method.backbone, method.head
         self.classes, self.preprocessing = method.classes, method.preprocessing
@@ -107,28 +117,41 @@ def load(
 ) -> Model:
     """The model in a checkpoint, or in a run's folder.
 
-    `backbone` and `method` are needed only for a module or class that cannot be imported by name.
+    `backbone` is needed only for a module that cannot be imported by name, and `method` likewise
+    for a class whose head is not stored in traced form.
     """
     path = Path(checkpoint).expanduser()
     stored = read_checkpoint(path / "checkpoints/model.ckpt" if os.path.isdir(path) else path)
     if "hyper_parameters" not in stored:
         raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
-    cls = method or import_subclass(stored["method"], Method, "the checkpoint")
     arguments = dict(stored["hyper_parameters"])
     if backbone is not None:
         spec = arguments["backbone"]
         arguments["backbone"] = (
             backbone if isinstance(backbone, Backbone) else Backbone(backbone, **spec)
         )
-    module = cls(**arguments)
-    module.on_load_checkpoint(stored)
+    parts: Method | Parts
     try:
-        module.load_state_dict(stored["state_dict"])
+        if "traced_head" in stored and method is None:
+            parts = _traced_parts(stored, arguments["backbone"])
+        else:
+            cls = method or import_subclass(stored["method"], Method, "the checkpoint")
+            parts = cls(**arguments)
+            parts.on_load_checkpoint(stored)
+            parts.load_state_dict(stored["state_dict"])
     except RuntimeError as error:
         raise UdaError(
             f"{path} does not fit its network: {str(error).splitlines()[1].strip()[:200]}"
         ) from error
-    return Model(module).to(device).eval()
+    return Model(parts).to(device).eval()
+
+
+def _traced_parts(stored: dict[str, Any], backbone: Backbone | dict[str, Any]) -> Parts:
+    built = backbone if isinstance(backbone, Backbone) else Backbone.from_spec(backbone)
+    state = {name: v for name, v in stored["state_dict"].items() if name.startswith("backbone.")}
+    nn.ModuleDict({"backbone": built}).load_state_dict(state)
+    preprocessing = Preprocessing(**stored["preprocessing"])
+    return Parts(built, Traced(stored["traced_head"]), stored["classes"], preprocessing)
 
 
 def _samples(images: Any) -> tuple[Iterator[Sample], int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
-from uda.evaluation.tables import Table
+from uda.reports.tables import Cell, Table
 
 
 def as_text(table: Table) -> str:
@@ -25,17 +25,15 @@ def as_latex(table: Table) -> str:
     return f"% {' '.join(table.title.split())}\n" + body.replace("±", r"$\pm$") + "\n"
 
 
-def as_csv_rows(tables: Sequence[Table]) -> tuple[list[str], Iterator[list[str]]]:
+def as_csv_rows(tables: Sequence[Table]) -> tuple[list[str], Iterator[list[object]]]:
     """All tables under one header. A deviation has its own column, so cells are numbers."""
     records = []
     for table in tables:
         for row in table.rows:
-            record = {"Table": table.title}
+            record: dict[str, object] = {"Table": table.title}
             for name, cell in zip(table.header, row, strict=True):
-                spread = re.fullmatch(r"([\d.]+) ± ([\d.]+)", cell)
-                record |= (
-                    {name: spread[1], f"{name} deviation": spread[2]} if spread else {name: cell}
-                )
+                values = cell.numbers if isinstance(cell, Cell) else {"": cell}
+                record |= {name + suffix: value for suffix, value in values.items()}
             records.append(record)
     header = list(dict.fromkeys(name for record in records for name in record))
     return header, ([record.get(name, "") for name in header] for record in records)

@@ -60,11 +60,11 @@ def render_page(
         named = example | {"name": os.path.basename(example["path"])}
         examples[example["class"]][example["end"]].append(named)
     counts = details["predictions"].bincount(minlength=len(details["classes"])).tolist()
-    environment = Environment(loader=PackageLoader("uda.evaluation", "assets"), autoescape=True)
+    environment = Environment(loader=PackageLoader("uda.reports", "assets"), autoescape=True)
     page = environment.get_template("report.html").render(
         result=result,
         figures=[(*CAPTIONS[n], base64.b64encode(pngs[n]).decode()) for n in CAPTIONS if n in pngs],
         classes=[(name, counts[k], examples[k]) for k, name in enumerate(details["classes"])],
-        measure="RSDA's trust" if "trust" in details else "confidence",
+        measure="confidence",
     )
     return page.encode(errors="replace").decode()

@@ -1,0 +1,81 @@
+"""Adapt, load and predict from Python."""
+
+import copy
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from uda.inference.prediction import Model, Prediction, load
+from uda.methods import Method
+from uda.networks import Backbone
+from uda.runs.composing import compose, resolved
+from uda.runs.settings import DOMAINS, Settings
+from uda.runs.training import Run, train
+
+__all__ = ["Model", "Prediction", "Run", "adapt", "load", "predict"]
+
+
+def adapt(
+    source: Any,
+    target: Any,
+    *,
+    experiment: str | None = None,
+    method: str | type[Method] | None = None,
+    backbone: str | nn.Module | None = None,
+    target_test: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    config_dir: str | Path | None = None,
+) -> Run:
+    """Train as `uda train` does, with the same folder, cache and resuming.
+
+    `source`, `target` and `target_test` are folders, list files or torch datasets. With no
+    `experiment`, the method and backbone are the quick recipe's. A `method` given as a class trains
+    with its own defaults, for source only's length. A `backbone` given as a module is copied, and
+    left untouched. `settings` are the command line's, such as {"seed": 1}, and `config_dir` is its
+    `--config-dir`.
+    """
+    values = {"experiment": experiment, "dataset": "custom"} | dict(settings or {})
+    if not values["experiment"]:
+        values = {"method": "self_training"} | values
+    if method is not None:
+        values["method"] = method if isinstance(method, str) else "source_only"
+    own = copy.deepcopy(backbone) if isinstance(backbone, nn.Module) else None
+    if own is not None:
+        values = {"backbone.name": type(own).__name__} | values | {"backbone": "python"}
+        if isinstance(own, Backbone):
+            values |= {"backbone.frozen": own.frozen, "backbone.image_size": own.image_size}
+    elif backbone is not None:
+        values["backbone"] = backbone
+    # Datasets are no config values, so they join after composing.
+    domains = {n: values.pop(f"dataset.{n}") for n in DOMAINS if f"dataset.{n}" in values}
+    named = {"source": source, "target": target, "target_test": target_test}
+    domains |= {name: images for name, images in named.items() if images is not None}
+    config = resolved(compose(values, config_dir))
+    config["dataset"] |= {name: _plain(images) for name, images in domains.items()}
+    if isinstance(method, type):
+        given = {key: value for key, value in config["method"].items() if f"method.{key}" in values}
+        config["method"] = {"_target_": method, "name": method.__name__.lower(), **given}
+    return run(Settings.parse(config), own)
+
+
+def predict(checkpoint: str | Path, images: Any, top_k: int = 1) -> Iterator[Prediction]:
+    """Short for `load(checkpoint).predict(images, top_k)`."""
+    return load(checkpoint).predict(images, top_k)
+
+
+def run(settings: Settings, own_backbone: nn.Module | None = None) -> Run:
+    """A run together with what is made from its finished folder."""
+    return train(settings, own_backbone, _figures)
+
+
+def _figures(folder: Path) -> Mapping[str, Any]:
+    from uda.reports.writing import figures_of  # Most runs draw nothing, and need no matplotlib.
+
+    return figures_of(folder)
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

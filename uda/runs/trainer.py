@@ -1,0 +1,72 @@
+"""The Lightning Trainer of a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from lightning import Callback, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.strategies import DDPStrategy
+
+from uda.callbacks.storage import AtomicCheckpointIO
+from uda.errors import UdaError
+from uda.runs.cluster import Placement
+from uda.runs.hardware import automatic_precision
+from uda.runs.settings import TrainerSettings
+
+
+def build_trainer(
+    chosen: TrainerSettings,
+    placement: Placement,
+    steps_per_epoch: int,
+    callbacks: Sequence[Callback] = (),
+    loggers: Sequence[Logger] = (),
+    *,
+    is_light: bool = False,
+    trains_backbone: bool = True,
+) -> Trainer:
+    """Heads and small images are light: too much so for half precision to repay its conversions."""
+    distributed, on_gpu = placement.processes > 1, placement.accelerator == "cuda"
+    precision: str = chosen.precision
+    if precision == "auto":
+        precision = "32-true" if is_light else automatic_precision(placement.accelerator)
+    arguments: dict[str, Any] = {
+        "accelerator": placement.accelerator,
+        "devices": placement.devices if on_gpu else len(placement.devices),
+        "num_nodes": placement.nodes,
+        # Training does not read batch norm's statistics, and whole-domain passes broadcast them.
+        "strategy": DDPStrategy(broadcast_buffers=False) if distributed else "auto",
+        "sync_batchnorm": distributed and on_gpu and trains_backbone,
+        "precision": precision,
+        "benchmark": (on_gpu and not chosen.further.get("deterministic")) or None,
+        "max_steps": chosen.max_steps or chosen.max_epochs * steps_per_epoch,
+        "max_epochs": -1,
+        "log_every_n_steps": chosen.log_every_n_steps,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
+    ours: dict[str, list[Any]] = {
+        "callbacks": list(callbacks),
+        "logger": list(loggers),
+        "plugins": [placement.environment, AtomicCheckpointIO()],
+    }
+    try:
+        arguments |= {name: _built(value) for name, value in chosen.further.items()}
+        for name, items in ours.items():  # The user's come first: a checkpoint is saved last.
+            theirs = arguments.get(name, False)
+            theirs = theirs if isinstance(theirs, list) else [theirs]
+            arguments[name] = [item for item in theirs if not isinstance(item, bool)] + items
+        return Trainer(**arguments)
+    except (MisconfigurationException, InstantiationException, TypeError, ValueError) as error:
+        given = ", ".join(f"trainer.{name}" for name in chosen.further) or "trainer"
+        raise UdaError(f"Lightning refuses {given}: {' '.join(str(error).split())}") from error
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_built, value))
+    is_recipe = isinstance(value, dict) and "_target_" in value
+    return instantiate(value, _convert_="all") if is_recipe else value
