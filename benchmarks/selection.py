@@ -12,7 +12,9 @@ from pathlib import Path
 from tabulate import tabulate
 
 from uda.evaluation.records import RunFiles
-from uda.reports.tables import LABEL_FREE_SCORES, find_runs
+from uda.reports.tables import find_runs
+
+LABEL_FREE_SCORES = ("cluster_ami", "information_maximisation", "source_validation_accuracy")
 
 Candidate = dict[str, float]
 

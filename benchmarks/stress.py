@@ -1,99 +1,91 @@
-"""Run `experiment=quick` on the stress suite as a user would, beside two plain baselines.
+"""A recipe on the stress suite: its accuracy, and how true its estimate and confidence are.
 
-Finished runs are skipped, so the same command again only prints the table.
+Finished runs are skipped, so the same command again only prints the tables.
 """
 
-import argparse
-import contextlib
-import statistics
-import sys
-from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import torch
-import torch.nn.functional as F
-from stress_cases import CASES, Case, write_domains
-from tabulate import tabulate
-from torch import Tensor
+from sklearn.metrics import roc_auc_score
+from stress_cases import CASES, OFFICE, REAL, Case
+from suite import Outcome, Suite, is_right, show
 
-from uda.commands.main import main
-from uda.data import Preprocessing, read_domain
-from uda.data.cache import default_cache_dir
-from uda.evaluation.embedding import FeatureCache
-from uda.evaluation.records import RunFiles, read_json
-from uda.networks import Backbone
-from uda.runs.composing import compose
+from uda.evaluation.metrics import calibration_error
 
 
-def centroid_self_training(source: Tensor, labels: Tensor, target: Tensor) -> Tensor:
-    """Centre and normalise each domain, then relabel ten times by both domains' class means."""
-    source, target = (F.normalize(rows - rows.mean(dim=0)) for rows in (source, target))
-    classes = int(labels.max()) + 1
-
-    def unit_means(rows: Tensor, numbers: Tensor) -> Tensor:
-        return F.normalize(F.one_hot(numbers, classes).T.float() @ rows)
-
-    anchors = unit_means(source, labels)
-    guesses = (target @ anchors.T).argmax(dim=1)
-    for _ in range(10):
-        guesses = (target @ F.normalize(anchors + unit_means(target, guesses)).T).argmax(dim=1)
-    return guesses
+def run_case(suite: Suite, case: Case, seed: int = 0) -> Outcome:
+    """The target has no labels. A labelled copy is there only to score source only with."""
+    source, target = suite.folder(case.source), suite.unlabelled(case.target)
+    settings = {"seed": seed, "dataset.target_test": str(suite.folder(case.target))}
+    return suite.run(
+        f"{case.name}_seed{seed}", source, target, case in OFFICE and not seed, **settings
+    )
 
 
-def centroid_accuracy(case: Case, domains: Path, features: FeatureCache) -> float:
-    source, target = read_domain(domains / case.source), read_domain(domains / case.target)
-    classes = sorted(set(source.labels))
-    labels, truth = (torch.tensor(list(map(classes.index, d.labels))) for d in (source, target))
-    rows, others = features(source.samples).features, features(target.samples).features
-    return float((centroid_self_training(rows, labels, others) == truth).double().mean())
-
-
-def quick(case: Case, output: Path, backbone: str, seed: int) -> tuple[float, float]:
-    """The accuracy of the run's source-only model, and its own."""
-    run = RunFiles(output / "runs" / f"{backbone}_{case.name}_seed{seed}")
-    settings = {
-        "experiment": "quick",
-        "dataset": "custom",
-        "dataset.source": output / "domains" / case.source,
-        "dataset.target": output / "domains" / case.target,
-        "backbone": backbone,
-        "seed": seed,
-        "run_dir": run.path,
+def measure(case: Case, outcome: Outcome) -> dict[str, Any]:
+    result, rows, accuracy = outcome.result, outcome.rows, outcome.accuracy()
+    right = torch.tensor(list(map(is_right, rows)))
+    confidence = torch.tensor([float(row["confidence"]) for row in rows])
+    low, high = (100 * end for end in result["estimated_accuracy_range"])
+    return {
+        "Case": case.name,
+        "Tuned on": "yes" * case.tuned_on,
+        "Images": len(rows),
+        "Source only": 100 * result["source_only"]["target_accuracy"],
+        "Accuracy": accuracy,
+        "Estimate": 100 * result["estimated_accuracy"],
+        "Low": low,
+        "High": high,
+        "Verdict": result["verdict"],
+        "Fell back": "yes" * result["fell_back"],
+        "Calibration": 100 * calibration_error(confidence, right),
+        "AUROC": 100 * roc_auc_score(right, confidence) if 60 <= accuracy <= 99 else None,
     }
-    if not run.result.exists():
-        with contextlib.redirect_stdout(sys.stderr):
-            main(["train", *(f"{key}={value}" for key, value in settings.items())])
-    result = read_json(run.result)
-    return result["source_only"]["target_accuracy"], result["target_accuracy"]
 
 
-def table(output: Path, backbone: str, seeds: list[int]) -> str:
-    chosen = compose({"dataset": "custom", "backbone": backbone})["backbone"]
-    network = Backbone.create(chosen["library"], chosen["name"], frozen=True)
-    preprocessing = Preprocessing(mean=network.mean, std=network.std)
-    features, rows = FeatureCache(network, preprocessing, default_cache_dir()), []
-    for case in CASES:
-        plain, adapted = zip(*(quick(case, output, backbone, seed) for seed in seeds), strict=True)
-        centroids = centroid_accuracy(case, output / "domains", features)
-        means = [100 * statistics.fmean(plain), 100 * centroids, 100 * statistics.fmean(adapted)]
-        rows.append([case.name, "yes" * case.tuned_on, *means, means[2] - means[0]])
-    parts = {
-        "Mean of the six Office-31 tasks": rows[:6],
-        "Mean of the cases not tuned on": [row for row in rows if not row[1]],
-        "Mean of all": rows[:],
+def summarise(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    good = [row["Verdict"] for row in rows if row["Accuracy"] >= 90]
+    harmed = (
+        row["Case"]
+        for row in rows
+        if max(row["Accuracy"], row["Source only"]) > 60
+        and row["Source only"] - row["Accuracy"] > max(2, 200 / row["Images"]) + 1e-6
+    )
+    return {
+        "Cases": f"{name} ({len(rows)})",
+        "Source only": fmean(row["Source only"] for row in rows),
+        "Accuracy": fmean(row["Accuracy"] for row in rows),
+        "Estimate's error": fmean(abs(row["Estimate"] - row["Accuracy"]) for row in rows),
+        "In range": 100 * fmean(row["Low"] <= row["Accuracy"] <= row["High"] for row in rows),
+        "Width": fmean(row["High"] - row["Low"] for row in rows),
+        "Calibration": fmean(row["Calibration"] for row in rows),
+        "AUROC": fmean(row["AUROC"] for row in rows if row["AUROC"] is not None),
+        "Under 75, reliable": sum(r["Accuracy"] < 75 and r["Verdict"] == "reliable" for r in rows),
+        "90 or more": f"{len(good)}: {good.count('reliable')} reliable, "
+        f"{good.count('unreliable')} unreliable",
+        "Harmed": ", ".join(harmed),
     }
-    for name, part in parts.items():
-        rows.append([name, "", *(statistics.fmean(r[c] for r in part) for c in range(2, 6))])
-    header = "Case", "Tuned on", "Source only", "Centroids", "Quick", "Gain"
-    return tabulate(rows, header, "github", floatfmt=("", "", ".1f", ".1f", ".1f", "+.1f"))
+
+
+def over_seeds(suite: Suite, case: Case) -> dict[str, Any]:
+    results = [run_case(suite, case, seed).result for seed in range(3)]
+    return {
+        "Case": case.name,
+        "Source only": 100 * fmean(r["source_only"]["target_accuracy"] for r in results),
+        "Accuracy": 100 * fmean(result["target_accuracy"] for result in results),
+    }
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("office31", type=Path)
-    parser.add_argument("digits", type=Path, help="as for digit_folders.py")
-    parser.add_argument("output", type=Path, help="for the suite's folders and its runs")
-    parser.add_argument("--backbone", default="dinov2_small")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    options = parser.parse_args()
-    write_domains(options.office31, options.digits, options.output / "domains")
-    print(table(options.output, options.backbone, options.seeds))
+    suite = Suite.from_command_line(__doc__)
+    show(rows := [measure(case, run_case(suite, case)) for case in CASES])
+    parts = {
+        "All": rows,
+        "Not tuned on": [row for row in rows if not row["Tuned on"]],
+        "Real": [row for case, row in zip(CASES, rows, strict=True) if case in REAL],
+    }
+    show([summarise(name, part) for name, part in parts.items()])
+    office = [over_seeds(suite, case) for case in OFFICE]
+    means = {name: fmean(row[name] for row in office) for name in ("Source only", "Accuracy")}
+    show([*office, {"Case": "Mean of three seeds", **means}])

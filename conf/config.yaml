@@ -12,6 +12,12 @@ task: ${dataset.default_task}
 seed: 0
 selection: last
 compare_with_source_only: ${recipe:compare_with_source_only,false}
+estimate: false
+report: ${estimate}
+second_opinion:  # For the estimate of a run that has one backbone.
+  library: timm
+  name: resnet18.a1_in1k
+  weights: null
 experiment_name: ${dataset.name}
 
 runs_root: runs
@@ -31,6 +37,9 @@ dataset:
   image_size: ${backbone.image_size}
   holdout: 0
   target_test: null
+  target_labelled: null
+  class_map: null
+  unknown: false
   skip_unreadable: false
   num_workers: 0
   default_task: null

@@ -11,7 +11,7 @@ from support import OFFICE31, command, needs_office31, result, write_images
 
 from uda import UdaError
 from uda.data import benchmarks
-from uda.data.classes import match_classes
+from uda.data.checks import match_classes
 from uda.data.digits import digits
 from uda.runs.composing import choices, resolved
 from uda.runs.settings import Settings
@@ -128,7 +128,8 @@ def test_each_experiment_runs_a_step(roots, domains, experiment):
     if name == "custom":
         data = [f"dataset.{side}={domains / side}" for side in ("source", "target")]
     small = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
-    settings = composed(f"experiment={experiment}", *data, "trainer.max_steps=2", *small)
+    second = "second_opinion.library=python", "second_opinion.name=tiny.Bands"
+    settings = composed(f"experiment={experiment}", *data, "trainer.max_steps=2", *small, *second)
     assert result(train(settings).folder)["steps"] == 2
 
 

@@ -5,7 +5,8 @@ from support import write_images
 
 from uda import UdaError
 from uda.data import Task, lists, read_domain
-from uda.data.classes import class_names, match_classes
+from uda.data.checks import match_classes
+from uda.data.classes import class_names
 
 A, B = "Real World/ant/00.png", "Real World/bee/01.png"
 

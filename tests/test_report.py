@@ -105,10 +105,13 @@ def test_visda_headlines_the_mean_over_classes(write_run):
     )
 
 
-def test_unlabelled_runs_are_ranked_by_label_free_scores(write_run):
+def test_unlabelled_runs_are_ranked_by_the_estimate_alone(write_run):
+    write_run("x-y", 3, None, dataset="custom", cluster_ami=1.0)
     for seed, score in enumerate([0.2, 0.9, 0.5]):
-        write_run("x-y", seed, None, dataset="custom", cluster_ami=score)
-    assert [row["Seed"] for row in rows()] == ["1", "2", "0"]
+        estimate = {"estimated_accuracy": score, "estimated_accuracy_range": [0.1, 0.95]}
+        write_run("x-y", seed, None, dataset="custom", cluster_ami=1 - score, **estimate)
+    assert [row["Seed"] for row in rows()] == ["1", "2", "0", "3"]
+    assert not re.search("AMI|maximisation", command("report", "runs").out)
 
 
 def test_a_task_name_stays_text_in_tables(write_run):
@@ -130,8 +133,11 @@ def test_figures_of_a_run_and_of_a_sweep(domains):
     }
     assert set(figures_of(adapt(domains, "drmea").folder)) == shared
     figures = figures_of(adapt(domains, "rsda").folder)
-    assert set(figures) == shared | {"mixture", "error_by_refresh"}
+    assert set(figures) == shared | {"mixture", "error_by_refresh", "adaptation"}
     assert len(figures["error_by_refresh"].axes[0].lines[0].get_ydata()) == 4
+    for name, figure in figures.items():
+        has_legend = figure.legends or any(panel.get_legend() for panel in figure.axes)
+        assert has_legend or name == "confusion", f"{name} has no legend"
     command("report", "runs", "tsne=source-target")
     assert Path("runs/tsne.png").read_bytes().startswith(b"\x89PNG")
 
@@ -160,9 +166,9 @@ def test_the_page_is_self_contained_and_names_stay_text(own_domains):
     assert command("report", folder).err == ""
     page = Page((folder / "report.html").read_text())
     assert all(name in page.text for name in (*names.values(), "<img src=x onerror"))
-    assert "script" not in {tag for tag, _ in page.tags}
+    assert [tag for tag, _ in page.tags].count("script") == 1, "the review's own"
     sources = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
     assert all(re.match("data:image/(png|jpeg);base64,", source) for source in sources)
-    assert sum("jpeg;" in source for source in sources) == 21
+    assert sum("jpeg;" in source for source in sources) == 21 + 21, "by class, and to review"
     predicted = {row["prediction"] for row in read_csv(folder / "predictions.csv")}
     assert predicted == {names["ant"], "'" + names["bee"], "cat"}

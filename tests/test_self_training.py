@@ -7,9 +7,22 @@ from sklearn.kernel_ridge import KernelRidge
 from support import adapt, arguments, command, read_csv, result
 
 from uda import UdaError
-from uda.functional.propagation import propagate_classes, relabel_by_kernel
+from uda.functional.kernel import kernel_voter
+from uda.functional.labelling import Labeller
+from uda.functional.propagation import Problem
 
 FROZEN = {"backbone__frozen": True, "compare_with_source_only": True}
+
+
+def propagate_classes(source, labels, target, classes):
+    return Labeller().label([Problem.plain(source, labels, target, classes)])
+
+
+def relabel_by_kernel(source, labels, target, guesses, rounds):
+    vote = kernel_voter(source, labels, target, int(labels.max()) + 1)
+    for _ in range(rounds):
+        guesses = vote(guesses).argmax(dim=1)
+    return guesses
 
 
 def clusters(seed, sizes, shift):

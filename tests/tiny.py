@@ -24,6 +24,20 @@ class Plain(nn.Sequential):
         super().__init__(nn.Conv2d(3, 8, 3, 2), nn.Tanh(), nn.Flatten())
 
 
+class Quarters(nn.Sequential):
+    """The mean colour of each quarter: no weights, and so the same wherever it is built."""
+
+    def __init__(self):
+        super().__init__(nn.AdaptiveAvgPool2d(2), nn.Flatten())
+
+
+class Bands(nn.Sequential):
+    """Another such backbone, to give a second opinion."""
+
+    def __init__(self):
+        super().__init__(nn.Tanh(), nn.AdaptiveAvgPool2d((4, 2)), nn.Flatten())
+
+
 def _arm(signal_name, logged, at_step):
     report, number = Method.report, getattr(signal, signal_name)
 

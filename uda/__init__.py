@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from uda.errors import UdaError
 
 if TYPE_CHECKING:
-    from uda.api import Model, Prediction, Run, adapt, load, predict
+    from uda.api import Model, Prediction, Run, adapt, evaluate, load, predict
 
-__all__ = ["Model", "Prediction", "Run", "UdaError", "adapt", "load", "predict"]
+__all__ = ["Model", "Prediction", "Run", "UdaError", "adapt", "evaluate", "load", "predict"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Adapt, load and predict from Python."""
+"""Adapt, load, predict and evaluate from Python."""
 
 import copy
 import os
@@ -8,14 +8,19 @@ from typing import Any
 
 from torch import nn
 
+from uda.data import read_domain
+from uda.data.custom import are_several
+from uda.evaluation.records import RunFiles
+from uda.inference import evaluating
 from uda.inference.prediction import Model, Prediction, load
 from uda.methods import Method
 from uda.networks import Backbone
+from uda.runs.cluster import place
 from uda.runs.composing import compose, resolved
 from uda.runs.settings import DOMAINS, Settings
 from uda.runs.training import Run, train
 
-__all__ = ["Model", "Prediction", "Run", "adapt", "load", "predict"]
+__all__ = ["Model", "Prediction", "Run", "adapt", "evaluate", "load", "predict"]
 
 
 def adapt(
@@ -31,11 +36,12 @@ def adapt(
 ) -> Run:
     """Train as `uda train` does, with the same folder, cache and resuming.
 
-    `source`, `target` and `target_test` are folders, list files or torch datasets. With no
-    `experiment`, the method and backbone are the quick recipe's. A `method` given as a class trains
-    with its own defaults, for source only's length. A `backbone` given as a module is copied, and
-    left untouched. `settings` are the command line's, such as {"seed": 1}, and `config_dir` is its
-    `--config-dir`.
+    `source`, `target` and `target_test` are folders, list files or torch datasets. `source` may
+    also be a list of those, or a model.ckpt. With no `experiment`, the method and backbone are the
+    quick recipe's, and a frozen, pretrained backbone gets its estimate. A `method` given as a class
+    trains with its own defaults, for source only's length. A `backbone` given as a module is
+    copied, and left untouched. `settings` are the command line's, such as {"seed": 1}, and
+    `config_dir` is its `--config-dir`.
     """
     values = {"experiment": experiment, "dataset": "custom"} | dict(settings or {})
     if not values["experiment"]:
@@ -53,7 +59,10 @@ def adapt(
     domains = {n: values.pop(f"dataset.{n}") for n in DOMAINS if f"dataset.{n}" in values}
     named = {"source": source, "target": target, "target_test": target_test}
     domains |= {name: images for name, images in named.items() if images is not None}
-    config = resolved(compose(values, config_dir))
+    composed = compose(values, config_dir)
+    if not values["experiment"] and "estimate" not in values:
+        composed.estimate = composed.backbone.frozen and composed.backbone.pretrained
+    config = resolved(composed)
     config["dataset"] |= {name: _plain(images) for name, images in domains.items()}
     if isinstance(method, type):
         given = {key: value for key, value in config["method"].items() if f"method.{key}" in values}
@@ -66,9 +75,29 @@ def predict(checkpoint: str | Path, images: Any, top_k: int = 1) -> Iterator[Pre
     return load(checkpoint).predict(images, top_k)
 
 
+def evaluate(
+    checkpoint: str | Path | Model,
+    images: Any,
+    *,
+    class_map: str | Path | None = None,
+    skip_unreadable: bool = False,
+) -> dict[str, Any]:
+    """What `uda evaluate` writes: the scores of a model on labelled images."""
+    domain = read_domain(images)
+    model = checkpoint if isinstance(checkpoint, Model) else load(checkpoint)
+    file = Path(class_map).expanduser() if class_map else None
+    return evaluating.evaluate(model, domain, file, skip_unreadable)
+
+
 def run(settings: Settings, own_backbone: nn.Module | None = None) -> Run:
     """A run together with what is made from its finished folder."""
-    return train(settings, own_backbone, _figures)
+    finished = train(settings, own_backbone, _figures)
+    is_there = finished.skipped and RunFiles(finished.folder).report.exists()
+    if settings.report and not is_there and place(settings.trainer).is_first:
+        from uda.reports.writing import write_page
+
+        write_page(finished.folder)
+    return finished
 
 
 def _figures(folder: Path) -> Mapping[str, Any]:
@@ -78,4 +107,6 @@ def _figures(folder: Path) -> Mapping[str, Any]:
 
 
 def _plain(value: Any) -> Any:
+    if are_several(value):
+        return list(map(_plain, value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value

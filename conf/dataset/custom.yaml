@@ -13,4 +13,5 @@ dataset:
   lists:  # Where a list's paths start, and which rows of a CSV file to take.
     source: {root: null, domain: null, split: null}
     target: {root: null, domain: null, split: null}
+    target_labelled: {root: null, domain: null, split: null}
     target_test: {root: null, domain: null, split: null}

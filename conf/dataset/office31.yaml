@@ -7,5 +7,7 @@ dataset:
   _target_: uda.data.benchmarks.office31
   name: office31
   root: null
+  protocol: closed  # open_set, universal, partial, two_sources
+  unknown: ${one_of:${.protocol},open_set,universal}
   default_task: A-W
   tasks: A-W,A-D,D-A,W-A,D-W,W-D

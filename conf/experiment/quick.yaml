@@ -7,6 +7,7 @@ defaults:
 
 experiment_name: quick
 selection: last
+estimate: true
 
 backbone:
   frozen: true

@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 from uda.commands.console import configure_console, is_first_rank, print_error
 from uda.commands.sweep import record_outcome
 from uda.errors import Stopped, UdaError
+from uda.reports.summary import verdict_lines
 from uda.runs.composing import resolved
 
 if TYPE_CHECKING:
@@ -37,38 +38,30 @@ def run_job(config: DictConfig) -> None:
         record_outcome("failed", (str(error) or type(error).__name__).splitlines()[0])
         return
     if is_first_rank():
-        print(describe(run))
+        print(describe(run, config.get("estimate") or config.get("report")))
     if in_sweep:
         record_outcome("skipped" if run.skipped else "finished", str(run.folder))
 
 
-def describe(run: "Run") -> str:
+def describe(run: "Run", with_verdict: bool) -> str:
     result = run.result
     subject = f"{result['title']}, {result['dataset']} {result['task']}, seed {result['seed']}"
     lines = [f"{subject}: {'finished earlier' if run.skipped else 'finished'}"]
+    plain = result["source_only"] or {}
     if result["target_accuracy"] is not None:
         overall, mean = result["target_accuracy"], result["target_mean_class_accuracy"]
         lines.append(f"  target accuracy: {overall:.1%} overall, {mean:.1%} per-class mean")
-    lines.append(f"  label-free scores: {_scores(result)}")
-    if plain := result["source_only"]:
-        lines.append(f"  with source only:  {_scores(plain)}")
-        if plain["target_accuracy"] is not None:
-            lines[1] += f"; source only {plain['target_accuracy']:.1%}"
+        lines[-1] += f"; source only {plain['target_accuracy']:.1%}" if plain else ""
+    if result.get("h_score") is not None:
+        lines.append(f"  H-score: {result['h_score']:.1%}")
+    if result["source_validation_accuracy"] is not None:
+        lines.append(f"  held-out source accuracy: {result['source_validation_accuracy']:.1%}")
+    if plain:
         changed = f"{plain['predictions_changed']:,} of {plain['predictions']:,}"
         lines.append(f"  {changed} predictions changed from source only's")
     step = f"step {result['selected_step']} of {result['steps']}"
-    lines.append(f"  model: {step}, selection={result['selection']}")
-    return "\n".join([*lines, f"  files: {run.folder}"])
-
-
-def _scores(result: dict[str, Any]) -> str:
-    scores = [
-        f"information maximisation {result['information_maximisation']:.3f}",
-        f"cluster AMI {result['cluster_ami']:.3f}",
-    ]
-    if result["source_validation_accuracy"] is not None:
-        scores.insert(0, f"source validation {result['source_validation_accuracy']:.1%}")
-    return ", ".join(scores)
+    lines += [f"  model: {step}, selection={result['selection']}", f"  files: {run.folder}"]
+    return "\n".join(lines + (["", *verdict_lines(result, run.folder)] if with_verdict else []))
 
 
 def _train(config: dict[str, Any]) -> "Run":

@@ -4,13 +4,39 @@ import os
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 from pydantic import ValidationError
 
 from uda.commands.overrides import unquoted
 from uda.errors import UdaError
-from uda.runs.settings import Group, explain
+from uda.evaluation.records import RunFiles
+from uda.runs.settings import Group, Place, explain
 
 Options = TypeVar("Options", bound=Group)
+
+
+class ImageOptions(Group):
+    """A model, and images to run it on."""
+
+    checkpoint: Place
+    images: Place
+    skip_unreadable: bool = False
+    root: Place | None = None
+    domain: str | None = None
+    split: str | None = None
+    device: str = "auto"
+
+    @property
+    def where(self) -> dict[str, Any]:
+        return self.model_dump(include={"root", "domain", "split"})
+
+    @property
+    def chosen_device(self) -> str:
+        gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+        known = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
+        if self.device not in known:
+            raise UdaError(f"device={self.device} is not one of {', '.join(known)}.")
+        return self.device if self.device != "auto" else "cuda" if gpus else "cpu"
 
 
 def parse_options(arguments: list[str], model: type[Options]) -> Options:
@@ -27,7 +53,9 @@ def parse_options(arguments: list[str], model: type[Options]) -> Options:
         raise UdaError(explain(error)) from error
 
 
-def refuse_overwriting(output: Path, *inputs: Path) -> None:
+def refuse_overwriting(output: Path, checkpoint: Path, *others: Path) -> None:
+    run = RunFiles(checkpoint)
+    inputs = checkpoint, run.model, run.last, run.result, run.identity_file, *others
     if os.path.isdir(output):
         raise UdaError(f"output={output} is a folder. Name a file.")
     if any(os.path.realpath(output) == os.path.realpath(path) for path in inputs):

@@ -7,8 +7,8 @@ from uda.errors import UdaError
 from uda.runs.composing import quoted
 
 PATH_SETTING = re.compile(
-    r"\+{0,2}(runs_root|run_dir|ckpt_path|start_from|cache_dir|backbone\.weights"
-    r"|dataset\.(root|source|target|target_test|lists\.\w+\.root))"
+    r"\+{0,2}(runs_root|run_dir|ckpt_path|start_from|cache_dir|(backbone(\.second)?|second_opinion)\.weights"
+    r"|dataset\.(root|source|target|target_test|target_labelled|class_map|lists\.\w+\.root))"
 )
 PATH_FLAGS = ("--config-path", "-cp", "--config-dir", "-cd")
 VALUE_FLAGS = (
@@ -49,8 +49,12 @@ def unquoted(value: str) -> str:
     return value[1:-1].replace("\\" + value[0], value[0])
 
 
-def _literal_path(override: str) -> str:
+def literal(path: str) -> str:
     """Quote a path, whose accents, spaces, brackets and commas Hydra's grammar would not take."""
+    return quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", path))
+
+
+def _literal_path(override: str) -> str:
     key, equals, value = override.partition("=")
     if not equals and not key.startswith("~"):
         raise UdaError(
@@ -58,10 +62,14 @@ def _literal_path(override: str) -> str:
         )
     if key.startswith("trainer."):  # Any argument of Lightning's is a setting, listed or not.
         return f"++{override}"
-    if not PATH_SETTING.fullmatch(key) or value == "null":
+    is_list = key == "dataset.source" and re.fullmatch(r"\[.*\]", value)
+    if (
+        not PATH_SETTING.fullmatch(key)
+        or value == "null"
+        or (is_list and not os.path.lexists(value))
+    ):
         return override
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", unquoted(value))
-    return f"{key}={quoted(text)}"
+    return f"{key}={literal(unquoted(value))}"
 
 
 def _existing_folder(path: str) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ from uda.files import unwritable
 from uda.runs.composing import GROUPS, choices, compose, in_short
 
 
-def run(arguments: list[str]) -> None:
+def run(arguments: list[str], ready: Sequence[str] = ()) -> None:
+    """`ready` are overrides in Hydra's own grammar."""
     flags, overrides = split_arguments(arguments)
-    sys.argv = ["uda train", *flags, *_housekeeping(), *overrides]
+    sys.argv = ["uda train", *flags, *_housekeeping(), *ready, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Makes Hydra raise, instead of printing and exiting.
     try:
         hydra.main("pkg://uda.conf", "config", version_base="1.3")(run_job)()

@@ -5,6 +5,18 @@ import textwrap
 from uda.runs.composing import GROUPS, choices
 
 COMMANDS = {
+    "adapt": """\
+uda adapt SOURCE [SOURCE ...] TARGET [SETTING=VALUE ...]
+
+Adapt a classifier from labelled images to unlabelled ones, and say how far to trust it. SOURCE may
+be a model.ckpt in place of images. This is short for `uda train`, and takes the same settings.
+
+  experiment=best                 slower, and the most accurate
+  dataset.target_labelled=FILE    a filled-in review.csv, or other labelled target images
+  dataset.unknown=true            allow the prediction `unknown`
+  dataset.class_map=FILE          a CSV file of from,to that renames or merges classes
+  estimate=false                  skip the accuracy estimate
+  run_dir=DIR                     where to write; by default a new folder under runs""",
     "train": """\
 uda train [-m] [GROUP=CHOICE ...] [SETTING=VALUE ...]
 
@@ -30,6 +42,13 @@ Classify new images with a run's checkpoints/model.ckpt.
   root=DIR                where a list's paths start
   domain=, split=         which rows of a CSV file to take
   device=auto             cpu, cuda, cuda:1, ...""",
+    "evaluate": """\
+uda evaluate checkpoint=FILE images=LABELLED [output=evaluation.json]
+
+Score a saved model on labelled images.
+
+  class_map=FILE          a CSV file of from,to that renames or merges the images' classes
+  skip_unreadable=, root=, domain=, split=, device=    as for `uda predict`""",
     "report": """\
 uda report RUNS_DIR [output=DIR]
 

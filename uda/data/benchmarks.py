@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from uda.data.classes import simplified
+from uda.data.classes import joined, simplified
 from uda.data.domain import Domain, Task
 from uda.data.folders import is_litter, read_folder, walk_images
 from uda.data.locating import read_list
@@ -28,9 +28,9 @@ class Benchmark:
 
     def load(self, root: str | Path | None, task: str) -> Task:
         source, target = split_task(task, list(self.domains))
-        return Task(self._read(root, source), self._read(root, target))
+        return Task(self.read(root, source), self.read(root, target))
 
-    def _read(self, root: str | Path | None, code: str) -> Domain:
+    def read(self, root: str | Path | None, code: str) -> Domain:
         count, names = self.domains[code]
         folder = _find_folder(Path(root).expanduser(), names) if root else None
         if folder is None:
@@ -129,9 +129,39 @@ VISDA = Benchmark(
     lists=("image_list.txt",),
 )
 
-office31, office_home, imageclef, visda = (
-    OFFICE31.load,
-    OFFICE_HOME.load,
-    IMAGECLEF.load,
-    VISDA.load,
+office_home, imageclef, visda = OFFICE_HOME.load, IMAGECLEF.load, VISDA.load
+
+# The classes that Office-31 shares with Caltech-256, which the field's protocols build on.
+SHARED = (
+    *("back_pack", "bike", "calculator", "headphones", "keyboard"),
+    *("laptop_computer", "monitor", "mouse", "mug", "projector"),
 )
+PROTOCOLS = ("closed", "open_set", "universal", "partial", "two_sources")
+
+
+def office31(root: str | Path | None, task: str, protocol: str = "closed") -> Task:
+    """Of the 21 classes not in `SHARED`, the first 10 are the source's own, the rest the target's.
+
+    With `two_sources`, the source is both domains other than the task's target.
+    """
+    if protocol not in PROTOCOLS:
+        raise UdaError(f"dataset.protocol={protocol} is not one of {', '.join(PROTOCOLS)}.")
+    first, last = split_task(task, list(OFFICE31.domains))
+    target = OFFICE31.read(root, last)
+    if protocol == "two_sources":
+        codes = [code for code in OFFICE31.domains if code != last]
+        source = joined([OFFICE31.read(root, code) for code in codes])
+        return Task(source, target, name=f"{'+'.join(codes)}-{last}")
+    source = OFFICE31.read(root, first)
+    others = sorted({label for label in source.labels if label} - set(SHARED))
+    left_out = {
+        "closed": ([], []),
+        "open_set": (others, others[:10]),
+        "universal": (others[10:], others[:10]),
+        "partial": ([], others),
+    }
+    source, target = (
+        domain.subset(row for row, label in enumerate(domain.labels) if label not in classes)
+        for domain, classes in zip((source, target), left_out[protocol], strict=True)
+    )
+    return Task(source, target)

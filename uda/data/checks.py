@@ -8,8 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from uda.data.answers import match_answers, without_scoring_answers
 from uda.data.cache import SHARD_ROWS, RowCache
-from uda.data.classes import match_classes, some
+from uda.data.classes import (
+    UNKNOWN,
+    class_names,
+    match,
+    numbering_of,
+    simplified,
+    some,
+    with_folder_names,
+)
 from uda.data.domain import Domain, Sample, Task
 from uda.data.images import why_unreadable
 from uda.data.inputs import map_in_threads
@@ -19,7 +28,9 @@ from uda.progress import progress_bar
 log = logging.getLogger(__name__)
 
 
-def check_task(task: Task, cache_dir: Path, skip_unreadable: bool = False) -> Task:
+def check_task(
+    task: Task, cache_dir: Path, skip_unreadable: bool = False, unknown: bool = False
+) -> Task:
     """Decode every image not seen before, match the classes, and warn of shared images."""
     known = RowCache(cache_dir / "readable" / "v1", (1,), np.uint8)
     domains = list(task.splits.values())
@@ -36,17 +47,45 @@ def check_task(task: Task, cache_dir: Path, skip_unreadable: bool = False) -> Ta
             "Repair or remove them, or leave them out with dataset.skip_unreadable=true."
         )
         try:
-            match_classes(task)
+            match_classes(replace(task, target_labelled=None), unknown)
         except UdaError as error:
             message += f"\n{error}"
         raise UdaError(message)
     if lines:
         log.warning(f"Left out {len(lines)} unreadable images:\n{listing}")
     readable: dict[str, Any] = dict(zip(task.splits, map(_without, domains, faults), strict=True))
-    task = match_classes(replace(task, **readable))
+    task = match_classes(replace(task, **readable), unknown)
     if task.source:
         _warn_of_shared_images(task.source, task.target)
     return task
+
+
+def match_classes(task: Task, unknown: bool = False) -> Task:
+    """Settle the model's classes, and give every split their names.
+
+    They are the source's, then those that the user's answers add, then `unknown`.
+    """
+    source = task.source and with_folder_names(task.source)
+    classes = class_names(source) if source else list(task.classes or ())
+    if unknown and (taken := [name for name in classes if simplified(name) == UNKNOWN]):
+        raise UdaError(
+            f"The source has a class named {taken[0]}, which dataset.unknown=true needs for "
+            "itself. Rename the class, for instance with dataset.class_map."
+        )
+    answers = task.target_labelled
+    if answers:
+        answers, added = match_answers(answers, classes, unknown)
+        classes += added
+    numbering = numbering_of(task.source) if task.source else {}
+    task = replace(
+        task,
+        source=source,
+        target=match(task.target, classes, numbering, unknown),
+        target_test=task.target_test and match(task.target_test, classes, numbering, unknown),
+        target_labelled=answers,
+        classes=classes + [UNKNOWN] * unknown,
+    )
+    return without_scoring_answers(task) if answers else task
 
 
 def _faults(domain: Domain, known: RowCache) -> dict[int, str]:

@@ -3,19 +3,21 @@
 The class list comes from the source alone, so that target labels cannot affect training.
 """
 
+import difflib
 import logging
 import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from uda.data.domain import Domain, Task
+from uda.data.domain import Domain, Sample
 from uda.errors import UdaError
 
 log = logging.getLogger(__name__)
+
+UNKNOWN = "unknown"
 
 
 def class_names(source: Domain) -> list[str]:
@@ -34,21 +36,43 @@ def class_names(source: Domain) -> list[str]:
     return sorted(names, key=lambda name: (_number(name) is None, _number(name) or 0, name))
 
 
-def match_classes(task: Task) -> Task:
-    """Give every split the source's class names, and warn of classes that only one has."""
-    source, classes, numbering = task.source, list(task.classes or ()), {}
-    if source is not None:
-        source = source.relabelled(map(_composed, source.labels))
-        names_by_number = _folder_names(source)
-        source = source.relabelled(names_by_number.get(label, label) for label in source.labels)
-        classes = class_names(source)
-        numbering = {_number(number): name for number, name in names_by_number.items()}
-    others: dict[str, Any] = {
-        name: _match(split, classes, numbering)
-        for name, split in task.splits.items()
-        if name != "source"
-    }
-    return replace(task, source=source, classes=classes, **others)
+def with_folder_names(domain: Domain) -> Domain:
+    """A list's class numbers give way to the names of their folders, where each has its own."""
+    domain = domain.relabelled(map(_composed, domain.labels))
+    names = _folder_names(domain)
+    return domain.relabelled(names.get(label, label) for label in domain.labels)
+
+
+def numbering_of(source: Domain) -> dict[int | None, str]:
+    return {_number(number): name for number, name in _folder_names(source).items()}
+
+
+def joined(sources: Sequence[Domain]) -> Domain:
+    """Several sources as one. A class keeps the spelling of the first source that has it."""
+    samples: list[Sample] = []
+    spelling: dict[str, str] = {}
+    for group, source in enumerate(map(with_folder_names, sources)):
+        names = {label: label and spelling.get(simplified(label), label) for label in source.labels}
+        samples += [replace(s, label=names[s.label], group=group) for s in source.samples]
+        spelling = {simplified(name): name for name in names.values() if name} | spelling
+    return Domain("+".join(source.name for source in sources), samples)
+
+
+def nearest(name: str, classes: Iterable[str]) -> str:
+    def likeness(other: str) -> float:
+        return difflib.SequenceMatcher(None, simplified(name), simplified(other)).ratio()
+
+    return max(sorted(classes), key=likeness, default="none")
+
+
+def misspelt(name: str, classes: Iterable[str]) -> bool:
+    """Whether a class has the same letters or nearly so. Another number makes another name."""
+    own = simplified(name)
+    return any(
+        re.findall(r"\d+", own) == re.findall(r"\d+", other)
+        and (sorted(own) == sorted(other) or difflib.get_close_matches(own, [other], cutoff=0.8))
+        for other in map(simplified, classes)
+    )
 
 
 def simplified(name: str) -> str:
@@ -65,7 +89,10 @@ def some(names: Iterable[str], limit: int = 8) -> str:
     return ", ".join(names[:limit]) + more
 
 
-def _match(target: Domain, classes: list[str], numbering: dict[int | None, str]) -> Domain:
+def match(
+    target: Domain, classes: list[str], numbering: dict[int | None, str], unknown: bool = False
+) -> Domain:
+    """Labels in the source's spelling. With `unknown`, those that it lacks become that class."""
     labels = [_composed(label) for label in target.labels]
     if not any(labels):
         return target
@@ -101,7 +128,10 @@ def _match(target: Domain, classes: list[str], numbering: dict[int | None, str])
             f"({some(classes, 4)}), so its images count as unlabelled."
         )
         return target.relabelled([None] * len(target))
-    _warn_of_mismatches(target.name, set(names.values()), classes, labels.count(None))
+    if unknown:
+        names = {label: name if name in classes else UNKNOWN for label, name in names.items()}
+    found = set(names.values()) - ({UNKNOWN} if unknown else set())
+    _warn_of_mismatches(target.name, found, classes, labels.count(None))
     return target.relabelled(None if label is None else names[label] for label in labels)
 
 

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch.utils.data import Dataset
+
+from uda.data.classes import joined
 from uda.data.domain import Domain, Sample, Task
 from uda.data.folders import read_folder
 from uda.data.images import is_image_name
@@ -13,12 +16,27 @@ from uda.errors import UdaError
 
 
 def custom(source: Any, target: Any, lists: Mapping[str, Mapping[str, Any]] | None = None) -> Task:
-    """`lists` holds the options of `read_domain` for `source` and for `target`."""
+    """`lists` holds the options of `read_domain` for `source` and for `target`.
+
+    `source` may be a list of several, or None where a model stands in for it.
+    """
     lists = lists or {}
+    given = [] if source is None else source if are_several(source) else [source]
+    sources = [read_domain(one, "dataset.source", **lists.get("source", {})) for one in given]
     return Task(
-        read_domain(source, "dataset.source", **lists.get("source", {})),
+        joined(sources) if len(sources) > 1 else next(iter(sources), None),
         read_domain(target, "dataset.target", **lists.get("target", {})),
     )
+
+
+def are_several(source: Any) -> bool:
+    """A list of images and labels is one domain, and a list of domains is several."""
+
+    def is_domain(item: Any) -> bool:
+        is_pairs = isinstance(item, list) and bool(item) and isinstance(item[0], list | tuple)
+        return is_pairs or isinstance(item, str | os.PathLike | Domain | Dataset)
+
+    return isinstance(source, list | tuple) and bool(source) and all(map(is_domain, source))
 
 
 def read_domain(

@@ -55,7 +55,8 @@ class PairedDataModule(LightningDataModule):
     Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
     `splits` holds `target`, and whichever of `source`, `source_validation`, `target_test` and
     `target_labelled` exist. `streams` says which are served, with how many views of each image; a
-    method sets it. `classes` are by default the source's.
+    method sets it. `classes` are by default the source's; `has_unknown` says that the last is for
+    images of no other.
     """
 
     def __init__(
@@ -66,6 +67,7 @@ class PairedDataModule(LightningDataModule):
         target_test: Domain | None = None,
         target_labelled: Domain | None = None,
         classes: Sequence[str] | None = None,
+        has_unknown: bool = False,
         batch_size: int = 32,
         steps_per_epoch: int | None = None,
         epoch_over: Literal["larger", "smaller"] = "larger",
@@ -84,7 +86,7 @@ class PairedDataModule(LightningDataModule):
             raise UdaError("dataset.batch_size must be at least 2, for batch norm to have a batch.")
         if not (names := classes or (source and class_names(source))):
             raise UdaError("With no source, the classes must be given.")
-        self.classes = list(names)
+        self.classes, self.has_unknown = list(names), has_unknown
         self.streams: Mapping[Stream, int] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip

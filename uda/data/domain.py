@@ -20,12 +20,17 @@ DIGEST_BYTES = 16
 
 @dataclass(slots=True)
 class Sample:
-    """One image: a file, or whatever `load` returns, in which case `path` is only its name."""
+    """One image: a file, or whatever `load` returns, in which case `path` is only its name.
+
+    `group` numbers its source among several. `row` is the list and line that named it.
+    """
 
     path: str
     label: str | None = None
     load: Callable[[], Image.Image] | None = None
     _digest: bytes | None = field(default=None, repr=False, compare=False)
+    group: int = 0
+    row: tuple[Path, int] | None = field(default=None, repr=False, compare=False)
 
     def open(self, at_least: int | None = None) -> Image.Image:
         return to_rgb(self.load()) if self.load else open_image(self.path, at_least)
@@ -90,7 +95,8 @@ class Task:
     """Named splits, as a dataset loader returns them. Only the target is always there.
 
     `target_test` is scored on but never adapted on. `target_labelled` is trained on but never
-    scored. `classes` are the model's, in its order; a run works them out.
+    scored. `classes` are the model's, in its order; a run works them out. `name`
+    replaces the one that the task was asked for by.
     """
 
     source: Domain | None
@@ -98,6 +104,7 @@ class Task:
     target_test: Domain | None = None
     target_labelled: Domain | None = None
     classes: Sequence[str] | None = None
+    name: str | None = None
 
     @property
     def splits(self) -> dict[str, Domain]:

@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 def read_rows(file: Path, where: Mapping[str, str | None] | None = None) -> list[Row]:
     """`where` picks the rows of a table by its `domain` and `split` columns."""
-    lines = _read_lines(file)
+    lines = read_lines(file)
     where = dict(where or {})
     first = next((row for row, line in enumerate(lines) if _MENTIONS_IMAGE.search(line)), None)
     if first is None:
@@ -68,7 +68,7 @@ def read_rows(file: Path, where: Mapping[str, str | None] | None = None) -> list
     return rows
 
 
-def _read_lines(file: Path) -> list[str]:
+def read_lines(file: Path) -> list[str]:
     too_long = UdaError(
         f"{file} is past the limit of {MAX_ROWS:,} rows or {MAX_BYTES // 10**6} MB. Use part of it."
     )
@@ -89,7 +89,7 @@ def _key(column: str) -> str:
     return re.sub(r"[\W_]", "", column).casefold()
 
 
-def _cells(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+def read_cells(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and trimmed cells, without empty rows."""
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     before = 0
@@ -117,7 +117,7 @@ def _find_header(lines: list[str]) -> tuple[int, str] | None:
 def _table_rows(
     file: Path, lines: list[str], start: int, separator: str, where: Mapping[str, str | None]
 ) -> Iterator[Row]:
-    (_, header), *body = _cells(lines, start, separator)
+    (_, header), *body = read_cells(lines, start, separator)
     columns = [_key(column) for column in header]
     body = [(line, cells) for line, cells in body if cells != header]
     for line, cells in body:
@@ -136,7 +136,7 @@ def _table_rows(
             "is named `label` or `class`."
         )
     for line, cells in body:
-        yield Row(line, cells[path or 0], None if label is None else _label(cells[label]))
+        yield Row(line, cells[path or 0], None if label is None else read_label(cells[label]))
 
 
 def _column(file: Path, columns: list[str], names: tuple[str, ...]) -> int | None:
@@ -168,7 +168,7 @@ def _headerless_rows(file: Path, lines: list[str], first: int) -> Iterator[Row]:
         log.warning(f"{file.name}: passing over {above[-1]!r}, above the first image.")
     match = _AFTER_PATH.search(lines[first].strip())
     if match and match[1]:
-        rows = _cells(lines, first, match[1])
+        rows = read_cells(lines, first, match[1])
     else:
         numbered = enumerate(lines[first:], start=first + 1)
         rows = ((line, _plain_cells(text.strip())) for line, text in numbered if text.strip())
@@ -180,7 +180,7 @@ def _headerless_rows(file: Path, lines: list[str], first: int) -> Iterator[Row]:
                 f"{file}, line {line}: extra columns make the label ambiguous. Keep a path and a "
                 "label only, or add a header that names the columns `path` and `label`."
             )
-        yield Row(line, path, _label(labels[0]) if labels else None)
+        yield Row(line, path, read_label(labels[0]) if labels else None)
 
 
 def _plain_cells(text: str) -> list[str]:
@@ -192,7 +192,8 @@ def _plain_cells(text: str) -> list[str]:
     return [path, *(rest.split() if has_extra_numbers else [rest])]
 
 
-def _label(cell: str) -> str | None:
-    """Spreadsheets and pandas write the class 3 as 3.0."""
+def read_label(cell: str) -> str | None:
+    """Spreadsheets and pandas write the class 3 as 3.0, and we write =x as '=x."""
+    cell = re.sub(r"^'(?=[=+@-])", "", cell)
     whole = re.fullmatch(r"(-?\d+)[.,]0+", cell)
     return whole[1] if whole else cell or None

@@ -44,7 +44,9 @@ def read_list(
     if dropped:
         prefix = "/".join(_parts(written[0])[:dropped])
         log.warning(f"{file.name}: reading {prefix}/ as {base}{os.sep}.")
-    samples = [Sample(_locate(row.path, base, dropped), row.label) for row in rows]
+    samples = [
+        Sample(_locate(row.path, base, dropped), row.label, row=(file, row.line)) for row in rows
+    ]
     _warn_of_repeats(file, samples)
     return Domain(file.stem, samples, from_list=True)
 

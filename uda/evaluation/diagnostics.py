@@ -16,7 +16,7 @@ MAX_ROWS = 1000
 def lemma_terms(source: Outputs, labels: Tensor, target: Outputs) -> dict[str, float | None]:
     """A method that keeps pseudo-labels fills in their term itself."""
     return {
-        "source_error": error_rate(source.logits, labels),
+        "source_error": error_rate(source.logits, labels) if len(labels) else None,
         "pseudo_label_disagreement": None,
         "proxy_a_distance": proxy_a_distance(source.features, target.features),
     }

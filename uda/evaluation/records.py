@@ -18,10 +18,12 @@ class RunFiles:
         self.metrics, self.predictions = path / "metrics.csv", path / "predictions.csv"
         self.last, self.model = path / "checkpoints/last.ckpt", path / "checkpoints/model.ckpt"
         self.diagnostics, self.result = path / "diagnostics.pt", path / "result.json"
+        self.review, self.report = path / "review.csv", path / "report.html"
 
     @property
     def written_files(self) -> list[Path]:
-        return [self.config, self.metrics, self.predictions, self.last, self.model, self.result]
+        tables = self.metrics, self.predictions, self.review
+        return [self.config, *tables, self.last, self.model, self.result]
 
     def curves(self) -> Curves:
         """The steps and values of each column of metrics.csv."""

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from uda.evaluation.signs import classes_in_use
 from uda.functional import entropy
 
 Selection = Literal["last", "source_validation_accuracy", "information_maximisation", "cluster_ami"]
@@ -42,8 +43,7 @@ def cluster_ami(logits: Tensor, features: Tensor) -> float:
 
 def effective_classes(logits: Tensor) -> float:
     """exp(entropy of the predicted class shares): K if they are even, 1 if all agree. [n, K]."""
-    shares = logits.argmax(dim=1).bincount() / len(logits)
-    return float(torch.special.entr(shares).sum().exp())
+    return classes_in_use(logits.argmax(dim=1))
 
 
 def has_collapsed(logits: Tensor) -> bool:

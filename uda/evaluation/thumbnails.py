@@ -1,9 +1,13 @@
-"""Small copies of the most and least trusted target images, for the report."""
+"""Small copies of target images, for the report."""
 
 import base64
 import io
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import torch.nn.functional as F
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from uda.data import Domain, Sample
@@ -12,6 +16,12 @@ from uda.data.inputs import map_in_threads
 SIDE = 80
 PER_END = 4
 MAX_THUMBNAILS = 1000
+MAX_GROUPS, PER_GROUP = 12, 8
+
+
+def thumbnails(samples: Sequence[Sample], side: int = SIDE) -> list[dict[str, Any]]:
+    jpegs = map_in_threads(partial(_base64_jpeg, side=side), samples)
+    return [{"path": s.path, "jpeg": jpeg} for s, jpeg in zip(samples, jpegs, strict=True)]
 
 
 def extreme_examples(
@@ -25,17 +35,31 @@ def extreme_examples(
         top = min(count, (len(rows) + 1) // 2)
         chosen += [(number, "most", row) for row in rows[:top]]
         chosen += [(number, "least", row) for row in rows[top:][-count:]]
-    samples = [target.samples[row] for *_, row in chosen]
+    images = thumbnails([target.samples[row] for *_, row in chosen])
     return [
-        {"class": number, "end": end, "path": sample.path, "trust": float(trust[row]), "jpeg": jpeg}
-        for (number, end, row), sample, jpeg in zip(
-            chosen, samples, map_in_threads(_base64_jpeg, samples), strict=True
-        )
+        image | {"class": number, "end": end, "trust": float(trust[row])}
+        for (number, end, row), image in zip(chosen, images, strict=True)
     ]
 
 
-def _base64_jpeg(sample: Sample) -> str:
-    image, buffer = sample.open(at_least=SIDE).copy(), io.BytesIO()
-    image.thumbnail((SIDE, SIDE))
+def look_alike_groups(images: Domain, features: Tensor) -> list[dict[str, Any]]:
+    """K-means on features [n, d]: each group's size and most typical images, the largest first."""
+    from sklearn.cluster import KMeans
+
+    points = F.normalize(features).numpy()
+    count = min(MAX_GROUPS, round(len(features.unique(dim=0)) ** 0.5 / 1.5))
+    with threadpool_limits(1):
+        means = KMeans(count, n_init=3, random_state=0).fit(points)
+    order = means.transform(points).min(axis=1).argsort()
+    groups = (order[means.labels_[order] == number] for number in range(count))
+    return [
+        {"size": len(rows), "examples": thumbnails(images.subset(rows[:PER_GROUP]).samples)}
+        for rows in sorted(groups, key=len, reverse=True)
+    ]
+
+
+def _base64_jpeg(sample: Sample, side: int) -> str:
+    image, buffer = sample.open(at_least=side).copy(), io.BytesIO()
+    image.thumbnail((side, side))
     image.save(buffer, "JPEG", quality=80)
     return base64.b64encode(buffer.getvalue()).decode()

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +18,10 @@ from uda.data.images import why_unreadable
 from uda.data.inputs import map_in_threads
 from uda.errors import UdaError
 from uda.evaluation.passes import IMAGES_PER_BATCH
+from uda.functional.statistics import Statistics
 from uda.methods import Method
 from uda.networks import Backbone
+from uda.networks.calibration import Calibration
 from uda.networks.libraries import import_subclass
 from uda.networks.traced import Traced
 from uda.progress import progress_bar
@@ -46,13 +48,22 @@ class Parts(NamedTuple):
 class Model(nn.Module):
     """Normalised images [b, 3, size, size] → class probabilities [b, K]."""
 
-    def __init__(self, method: Method | Parts) -> None:
+    def __init__(self, method: Method | Parts, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__()
         self.backbone, self.head = method.backbone, method.head
         self.classes, self.preprocessing = method.classes, method.preprocessing
+        stored = stored or {}
+        self.calibration = Calibration(**stored["calibration"]) if "calibration" in stored else None
+        self.has_unknown: bool = stored.get("has_unknown", False)
+        self.statistics: dict[str, Statistics] = stored.get("statistics", {})
+
+    @property
+    def known_classes(self) -> list[str]:
+        return self.classes[:-1] if self.has_unknown else self.classes
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.head(self.backbone(images)).logits.softmax(dim=1)
+        logits = self.head(features := self.backbone(images)).logits
+        return self.calibration(features, logits) if self.calibration else logits.softmax(dim=1)
 
     def predict(
         self, images: Any, top_k: int = 1, on_unreadable: Callable[[str], None] | None = None
@@ -143,7 +154,7 @@ def load(
         raise UdaError(
             f"{path} does not fit its network: {str(error).splitlines()[1].strip()[:200]}"
         ) from error
-    return Model(parts).to(device).eval()
+    return Model(parts, stored).to(device).eval()
 
 
 def _traced_parts(stored: dict[str, Any], backbone: Backbone | dict[str, Any]) -> Parts:

@@ -16,8 +16,10 @@ from uda.data.datamodule import PairedDataModule
 from uda.data.inputs import Inputs
 from uda.errors import Diverged
 from uda.evaluation.passes import Precision, evaluation_mode, whole_domain_pass
+from uda.evaluation.problems import by_member, problem_of
 from uda.functional import inverse_decay
 from uda.functional.distributed import gather_rows
+from uda.functional.propagation import Problem
 from uda.functional.schedules import derive_seed
 from uda.methods.persistence import BackboneLike, Persistent
 from uda.networks import Outputs
@@ -33,6 +35,8 @@ class Method(Persistent):
 
     # The streams that `training_step` reads, and how many views of each image.
     streams: Mapping[Stream, int] = {"source": 1, "target": 1}
+    # Whether it can learn the last class, `unknown`, of which the source has no image.
+    finds_unknown = False
 
     def __init__(
         self,
@@ -159,6 +163,17 @@ class Method(Persistent):
 
         logits, *layers = whole_domain_pass(self, compute, inputs, self.device, precision)
         return Outputs(logits, tuple(layers))
+
+    def backbone_features(self, inputs: Inputs) -> Tensor:
+        """[n, width], on the CPU."""
+        return whole_domain_pass(self, lambda rows: [self._features(rows)], inputs, self.device)[0]
+
+    def problems(self) -> list[Problem]:
+        """The splits' features under each member of the backbone."""
+        whole = problem_of(
+            self.data.splits, lambda split: self.backbone_features(split.inputs), self.num_classes
+        )
+        return by_member(whole, [member.width for member in self.backbone.members])
 
     def report(self, values: Mapping[str, float], step: int) -> None:
         """Log at once. `self.log` would deliver a step's values after its checkpoint is written."""

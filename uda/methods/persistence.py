@@ -12,6 +12,7 @@ from uda.callbacks.storage import FORMAT_VERSION
 from uda.data.transforms import Preprocessing
 from uda.errors import UdaError
 from uda.networks import Backbone, Head
+from uda.networks.pairs import Pair
 from uda.networks.traced import trace
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Persistent(LightningModule):
         self.backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
         self.classes: list[str] = []
         self.preprocessing = Preprocessing()
+        self.stored_extras: dict[str, Any] = {}  # What a run works out after training.
 
     @classmethod
     def is_shipped(cls) -> bool:
@@ -46,9 +48,12 @@ class Persistent(LightningModule):
         fixed = {f"backbone.{name}" for name in self.backbone.fixed_tensors()}
         return {name: value for name, value in self.state_dict().items() if name not in fixed}
 
+    def has_layers_of(self, other: nn.Module) -> bool:
+        return repr(other) == repr(self.head)
+
     def take_head(self, other: nn.Module) -> bool:
         """Copy the weights of another head, if it has the same layers."""
-        if same := repr(other) == repr(self.head):
+        if same := self.has_layers_of(other):
             self.head.load_state_dict(other.state_dict())
         return same
 
@@ -64,6 +69,7 @@ class Persistent(LightningModule):
         checkpoint["hyper_parameters"]["backbone"] = self.backbone.spec
         checkpoint["format_version"] = FORMAT_VERSION
         checkpoint["method"] = f"{type(self).__module__}.{type(self).__qualname__}"
+        checkpoint.update(self.stored_extras)
         checkpoint["classes"] = self.classes
         checkpoint["preprocessing"] = asdict(self.preprocessing)
 
@@ -72,21 +78,21 @@ class Persistent(LightningModule):
         self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
         state = checkpoint["state_dict"]
         if any(f"backbone.{name}" not in state for name in self.backbone.fixed_tensors()):
-            backbone = self._pretrained_backbone() if self._awaits_weights else self.backbone
+            backbone = _pretrained(self.backbone) if self._awaits_weights else self.backbone
             state.update(backbone.state_dict(prefix="backbone.") | state)
         # Per-image state starts empty, since only the data knows its length.
         for name, buffer in self.named_buffers():
             if buffer.numel() == 0 and name in state:
                 buffer.resize_(state[name].shape)
 
-    def _pretrained_backbone(self) -> Backbone:
-        spec, origin = self.backbone.spec, self.backbone.origin
-        if not spec["pretrained"]:
-            raise UdaError("This checkpoint omits its frozen backbone. Use model.ckpt.")
-        return Backbone.create(
-            origin["library"],
-            origin["name"],
-            weights=origin["weights"],
-            frozen=True,
-            image_size=spec["image_size"],
-        )
+
+def _pretrained(backbone: Backbone) -> Backbone:
+    if not backbone.pretrained:
+        raise UdaError("This checkpoint omits its frozen backbone. Use model.ckpt.")
+    if isinstance(backbone, Pair):
+        first, second = map(_pretrained, backbone.members)
+        return Pair(first, second, backbone.image_size)
+    origin, size = backbone.origin, backbone.image_size
+    return Backbone.create(
+        origin["library"], origin["name"], weights=origin["weights"], frozen=True, image_size=size
+    )

@@ -9,19 +9,20 @@ from torch import Tensor
 
 from uda.arguments import Count, NonNegative, Share, Whole
 from uda.data import PairedBatch
-from uda.evaluation.passes import whole_domain_pass
-from uda.functional.propagation import propagate_classes
+from uda.evaluation.problems import given_answers
+from uda.functional.labelling import Labeller
 from uda.methods.base import BackboneLike, Method
 from uda.networks import bottleneck_head
 
 
 class SelfTraining(Method):
-    """L = L_source + w·CE(target, ŷ), with ŷ from `propagate_classes` on the backbone's features.
+    """L = L_source + w·CE(target, ŷ), with ŷ from a `Labeller` on the backbone's features.
 
     The head is source only's, and holds all that is learnt about the target.
     """
 
     title = "self-training"
+    finds_unknown = True
     guesses: Tensor
 
     def __init__(
@@ -39,8 +40,7 @@ class SelfTraining(Method):
         super().__init__(backbone, num_classes, **training)
         self.head = bottleneck_head(self.backbone.width, num_classes)
         self.target_weight = target_weight
-        self.rounds, self.kernel_rounds = rounds, kernel_rounds
-        self.components, self.shrinkage = components, shrinkage
+        self.labeller = Labeller(rounds, kernel_rounds, components, shrinkage)
         self.register_buffer("guesses", torch.zeros(0, dtype=torch.long))
 
     def setup(self, stage: str) -> None:
@@ -52,24 +52,9 @@ class SelfTraining(Method):
         return step == 0
 
     def refresh(self) -> None:
-        self.guesses.copy_(self.guess_target_classes())
-
-    def guess_target_classes(self) -> Tensor:
-        source, target = self.data.splits["source"], self.data.splits["target"]
-        known, unknown = (
-            whole_domain_pass(self, lambda b: [self._features(b)], split.inputs, self.device)[0]
-            for split in (source, target)
-        )
-        return propagate_classes(
-            known,
-            source.labels,
-            unknown,
-            self.num_classes,
-            rounds=self.rounds,
-            kernel_rounds=self.kernel_rounds,
-            components=self.components,
-            shrinkage=self.shrinkage,
-        )
+        labeller = self.labeller._replace(unknown=self.data.has_unknown)
+        answers = given_answers(self.data.splits)
+        self.guesses.copy_(answers.where(answers >= 0, labeller.label(self.problems())))
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         logits = self.head(self.embed(batch.source.images, batch.target.images)).logits

@@ -1,6 +1,7 @@
 """A feature extractor from any library, together with what is needed to rebuild and feed it."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -47,11 +48,18 @@ class Backbone(nn.Module):
         weights: str | Path | None = None,
         frozen: bool = False,
         image_size: int = 224,
+        setting: str = "backbone",
     ) -> "Backbone":
-        """`library` is `torchvision`, `timm`, `huggingface`, or `python` for an import path."""
-        built = build(library, name, download=pretrained and not weights)
-        if weights:
-            load_weights(built.network, Path(weights))
+        """`library` is `torchvision`, `timm`, `huggingface`, or `python` for an import path.
+
+        `setting` names this backbone in messages.
+        """
+        try:
+            built = build(library, name, download=pretrained and not weights)
+            if weights:
+                load_weights(built.network, Path(weights))
+        except UdaError as error:
+            raise UdaError(re.sub(r"backbone(?=\.(name|weights))", setting, str(error))) from error
         origin = {"library": library, "name": name, "config": built.config}
         return cls(
             built.network,
@@ -72,6 +80,14 @@ class Backbone(nn.Module):
                 f"This model was trained on your own {origin['name']}. Pass one when loading it: "
                 f"uda.load(checkpoint, backbone={origin['name']}(...))."
             )
+        if origin["library"] == "pair":
+            from uda.networks.pairs import Pair  # It is a subclass of this one.
+
+            first, second = map(Backbone.from_spec, origin["members"])
+            pair = Pair(first, second, spec["image_size"])
+            if spec["frozen"] != pair.frozen:
+                pair.set_frozen(spec["frozen"])
+            return pair
         built = build(origin["library"], origin["name"], download=False, config=origin["config"])
         return cls(built.network, **spec)
 
@@ -79,6 +95,11 @@ class Backbone(nn.Module):
     def spec(self) -> dict[str, Any]:
         names = "frozen", "pretrained", "image_size", "mean", "std", "origin"
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def members(self) -> list["Backbone"]:
+        """The networks whose features lie side by side in this one's."""
+        return [self]
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.contiguous(memory_format=torch.channels_last)).flatten(1)

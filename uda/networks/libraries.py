@@ -14,6 +14,10 @@ from torch import Tensor, nn
 from uda.errors import UdaError
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+LOCAL_COPY = (
+    "Give a local copy with backbone.weights=FILE, or choose other weights, such as "
+    "backbone=resnet50_a1, whose accuracies are not the papers'."
+)
 
 
 class Built(NamedTuple):
@@ -112,7 +116,11 @@ def _huggingface(name: str, download: bool, config: dict[str, Any] | None) -> Bu
     if config:
         model = AutoModel.from_config(AutoConfig.for_model(**config["model"]))
         return Built(_Pooled(model.float(), config["pooler"]), config=config)
-    with _fetching(f"Hugging Face's {name}"):
+    advice = (
+        f"Run `hf download {name} --local-dir DIR` on a machine with a network, copy DIR here, "
+        "and add backbone.name=DIR."
+    )
+    with _fetching(f"Hugging Face's {name}", advice):
         processor = AutoImageProcessor.from_pretrained(name)
         if download:
             model, report = AutoModel.from_pretrained(name, output_loading_info=True)
@@ -148,13 +156,9 @@ def _require_known(name: str, known: Iterable[str], library: str) -> None:
 
 
 @contextmanager
-def _fetching(what: str) -> Iterator[None]:
+def _fetching(what: str, advice: str = LOCAL_COPY) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each hub client has failures of its own.
         reason = str(error).splitlines()[0] if str(error) else type(error).__name__
-        raise UdaError(
-            f"Cannot get the weights of {what} ({reason}). Give a local copy with "
-            "backbone.weights=FILE, or choose other weights, such as backbone=resnet50_a1, "
-            "whose accuracies are not the papers'."
-        ) from error
+        raise UdaError(f"Cannot get the weights of {what} ({reason}). {advice}") from error

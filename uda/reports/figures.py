@@ -1,7 +1,8 @@
 """The papers' figures, as functions from plain values to a matplotlib `Figure`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -24,32 +25,32 @@ SCORES = (
 )
 
 
-def run_figures(curves: Curves, details: Mapping[str, Any]) -> dict[str, Figure]:
-    """Every figure that applies to a run, from its metrics.csv and diagnostics.pt."""
+def figure_makers(curves: Curves, details: Mapping[str, Any]) -> dict[str, Callable[[], Figure]]:
+    """Every figure that a run's metrics.csv and diagnostics.pt allow, not yet drawn."""
     classes, predictions = details["classes"], details["predictions"]
-    figures = {
-        "accuracy_and_loss": plot_accuracy_and_loss(curves),
-        "losses": plot_curves(curves, [name for name in curves if name.startswith("loss/")]),
-        "scores": plot_curves(curves, [name for name in SCORES if name in curves]),
-        "tsne": plot_tsne({"": details}),
-        "class_balance": plot_class_balance(predictions, details["source_counts"], classes),
+    losses = [name for name in curves if name.startswith("loss/")]
+    makers = {
+        "accuracy_and_loss": partial(plot_accuracy_and_loss, curves),
+        "losses": partial(plot_curves, curves, losses),
+        "scores": partial(plot_curves, curves, [name for name in SCORES if name in curves]),
+        "tsne": partial(plot_tsne, {"": details}),
+        "class_balance": partial(
+            plot_class_balance, predictions, details["source_counts"], classes
+        ),
     }
     if "confusion" in details:
-        figures["confusion"] = plot_confusion(details["confusion"], classes)
+        makers["confusion"] = partial(plot_confusion, details["confusion"], classes)
+    if adaptation := [name for name in SCORES[3:] if name in curves]:
+        makers["adaptation"] = partial(plot_curves, curves, adaptation)
     if "pseudo_labels_kept" in curves and "target_accuracy" in curves:
-        figures["error_by_refresh"] = plot_error_by_refresh(curves)
+        makers["error_by_refresh"] = partial(plot_error_by_refresh, curves)
     if "mixture" in details:
-        figures["mixture"] = plot_mixture(
-            details["distances"],
-            predictions,
-            Mixture(**details["mixture"]),
-            classes,
-            details["target_labels"],
-        )
-    source, target = details["source_features"], details["target_features"]
+        fit = details["distances"], predictions, Mixture(**details["mixture"])
+        makers["mixture"] = partial(plot_mixture, *fit, classes, details["target_labels"])
+    source, target = details["source_features"].float(), details["target_features"].float()
     if (size := min(details["batch_size"], len(source), len(target))) > 2:
-        figures["error_index"] = plot_error_index(source[:size].float(), target[:size].float())
-    return figures
+        makers["error_index"] = partial(plot_error_index, source[:size], target[:size])
+    return dict(makers)
 
 
 def plot_curves(curves: Curves, names: Sequence[str]) -> Figure:
@@ -57,8 +58,10 @@ def plot_curves(curves: Curves, names: Sequence[str]) -> Figure:
     figure, panels = _grid(len(names), 3, (3.3, 2.4))
     for panel, name in zip(panels, names, strict=True):
         steps, values = curves[name]
-        panel.plot(steps, values, color=BLUE, lw=1.1, marker="." if len(steps) < 30 else None)
-        panel.set(title=name.replace("_", " "), xlabel="step", xlim=(0, curves["epoch"][0][-1]))
+        marker, label = "." if len(steps) < 30 else None, name.replace("_", " ")
+        panel.plot(steps, values, color=BLUE, lw=1.1, marker=marker, label=label)
+        panel.set(xlabel="step", xlim=(0, curves["epoch"][0][-1]))
+        panel.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
     return figure
 
 
@@ -76,8 +79,11 @@ def plot_accuracy_and_loss(curves: Curves) -> Figure:
         accuracy[0].legend(frameon=False)
     steps, values = curves["loss/total"]
     epochs, rows = np.unique([epoch_at[step] for step in steps], return_inverse=True)
-    loss.plot(epochs, np.bincount(rows, values) / np.bincount(rows), ".-", color=BLUE)
+    loss.plot(
+        epochs, np.bincount(rows, values) / np.bincount(rows), ".-", color=BLUE, label="training"
+    )
     loss.set(ylabel="total loss")
+    loss.legend(frameon=False)
     for panel in (*accuracy, loss):
         panel.set(xlabel="epoch")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -90,7 +96,10 @@ def plot_error_by_refresh(curves: Curves) -> Figure:
     steps, accuracies = curves["target_accuracy"]
     moments = [*curves["pseudo_labels_kept"][0], steps[-1]]
     latest = (np.searchsorted(steps, moments, side="right") - 1).clip(0)
-    panel.plot(1 - np.array(accuracies)[latest], "o-", color=BLUE)
+    panel.plot(
+        1 - np.array(accuracies)[latest], "o-", color=BLUE, label="the model at that refresh"
+    )
+    panel.legend(frameon=False)
     panel.set(xlabel="refreshes or stages completed", ylabel="target error")
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
@@ -121,13 +130,13 @@ def plot_mixture(
     for panel, k in zip(panels, shown, strict=True):
         gaussian = torch.distributions.HalfNormal(mixture.variance[k].sqrt())
         grid = torch.linspace(0, 1.05 * float(distances[predictions == k].max()) + 1e-6, 200)
-        panel.plot(grid, gaussian.log_prob(grid).exp(), color=GREY, lw=1)
+        (legend["Gaussian"],) = panel.plot(grid, gaussian.log_prob(grid).exp(), color=GREY, lw=1)
         for name, (mask, style) in kinds.items():
             if len(own := distances[mask & (predictions == k)]):
                 (legend[name],) = panel.plot(own, gaussian.log_prob(own).exp(), ls="", **style)
         panel.set(title=_plain(classes[k]), xlabel="distance to the centre", ylabel="density")
         panel.xaxis.set_major_locator(MaxNLocator(4))
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
@@ -170,8 +179,12 @@ def plot_tsne(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
     for panel in panels:
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color="#cccccc")
-    handles = panels[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False, markerscale=3)
+    if len(classes := run["classes"]) <= MAX_NAMED_CLASSES:
+        for name, colour in zip(classes, _class_colours(len(classes)), strict=True):
+            panels[0].scatter([], [], s=7, color=colour, lw=0, label=f" {_plain(name, 16)}")
+    handles, style = panels[0].get_legend_handles_labels(), {"fontsize": 8, "markerscale": 3}
+    columns = 7 if alone else 2 * len(runs)
+    figure.legend(*handles, loc="outside lower center", ncols=columns, frameon=False, **style)
     return figure
 
 
@@ -198,7 +211,7 @@ def plot_class_balance(
         (-0.2, "source labels", source_counts, BLUE),
         (0.2, "target predictions", predictions.bincount(minlength=len(classes)), ORANGE),
     ):
-        panel.bar(positions + shift, counts / counts.sum(), 0.4, color=colour, label=name)
+        panel.bar(positions + shift, (counts / counts.sum()).numpy(), 0.4, color=colour, label=name)
     panel.set(ylabel="share of images", xlim=(-1, len(classes)))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     _name_ticks(panel.xaxis, classes, upright=True)

@@ -19,7 +19,6 @@ PUBLISHED_AS = {
     "imageclef": "ImageCLEF-DA",
     "visda": "VisDA-2017",
 }
-LABEL_FREE_SCORES = ("cluster_ami", "information_maximisation", "source_validation_accuracy")
 
 T = TypeVar("T")
 
@@ -86,13 +85,21 @@ def build_tables(records: Sequence[Record], published: bool = True) -> list[Tabl
     labelled = [record for record in records if record.result["target_accuracy"] is not None]
     unlabelled = [record for record in records if record.result["target_accuracy"] is None]
     tables = []
-    for dataset, runs in _grouped(labelled, lambda run: run.result["dataset"]).items():
+    by_setting = _grouped(
+        labelled,
+        lambda run: (
+            run.result["dataset"],
+            run.result.get("protocol"),
+            run.result.get("h_score") is not None,
+        ),
+    )
+    for (dataset, protocol, by_h_score), runs in by_setting.items():
         if dataset == "visda":
             tables += [
                 _by_class(same, published) for same in _grouped(runs, lambda r: r.data).values()
             ]
         else:
-            tables.append(_by_task(dataset, runs, published))
+            tables.append(_by_task(dataset, protocol, by_h_score, runs, published))
     return tables + [_ranking(runs) for runs in _grouped(unlabelled, lambda r: r.data).values()]
 
 
@@ -117,9 +124,17 @@ def _varied(settings: list[dict[str, Any]]) -> list[str]:
     return [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
 
 
-def _by_task(dataset: str, runs: list[Record], published: bool) -> Table:
-    paper = _published(dataset)
-    order = [task for task in next(iter(paper.values()), {}) if task != "mean"]
+def _by_task(
+    dataset: str, protocol: str | None, by_h_score: bool, runs: list[Record], published: bool
+) -> Table:
+    benchmark = PUBLISHED_AS.get(dataset, dataset)
+    setting = f"{benchmark} {protocol}" if protocol else benchmark
+    score, measure = (
+        ("h_score", "H-score") if by_h_score else ("target_accuracy", "target accuracy")
+    )
+    order = [task for task in next(iter(_published(benchmark).values()), {}) if task != "mean"]
+    if protocol and not any(run.result["task"] in order for run in runs):
+        order = []
     columns: dict[str, tuple[str, ...] | None] = dict.fromkeys(order)
     for task, versions in _grouped(sorted({run.data for run in runs}), lambda d: d[0]).items():
         for number, data in enumerate(versions, start=1):
@@ -132,14 +147,14 @@ def _by_task(dataset: str, runs: list[Record], published: bool) -> Table:
                 names[settings],
                 *_described(row[0]),
                 _seed_counts(cells),
-                *(_spread([run.result["target_accuracy"] for run in cell]) for cell in cells),
-                _average(cells, "target_accuracy"),
-                _average(cells, "oracle_target_accuracy"),
+                *(_spread([run.result[score] for run in cell]) for cell in cells),
+                _average(cells, score),
+                "" if by_h_score else _average(cells, "oracle_target_accuracy"),
             ]
         )
     header = ["Method", "Backbone", "Selection", "Seeds", *columns, "Mean", "Oracle mean"]
-    title = f"{PUBLISHED_AS.get(dataset, dataset)}: target accuracy (%)"
-    return _with_published(Table(title, header, rows), paper if published else {})
+    table = Table(f"{setting}: {measure} (%)", header, rows)
+    return _with_published(table, _published(setting) if published else {})
 
 
 def _by_class(runs: list[Record], published: bool) -> Table:
@@ -170,30 +185,42 @@ def _by_class(runs: list[Record], published: bool) -> Table:
     ]
     table = Table(f"VisDA-2017 {task}: accuracy by class (%)", header, rows)
     return _with_published(
-        table, _published("visda") if published and task == "train-validation" else {}
+        table, _published("VisDA-2017") if published and task == "train-validation" else {}
     )
 
 
 def _ranking(runs: list[Record]) -> Table:
     names, rows = row_names(runs), []
-    ranked = sorted(runs, key=lambda run: [-(run.result[s] or 0) for s in LABEL_FREE_SCORES])
+    ranked = sorted(runs, key=lambda run: -(run.result.get("estimated_accuracy") or -1))
     for rank, run in enumerate(ranked, start=1):
-        scores = (
-            "" if (v := run.result[s]) is None else Cell(f"{v:.3f}", {"": v})
-            for s in LABEL_FREE_SCORES
-        )
-        used, collapsed = run.result["effective_classes"], int(run.result["collapsed"])
-        use = Cell(f"{used:.1f}" + " (collapsed)" * collapsed, {"": used, " collapsed": collapsed})
-        seed = str(run.result["seed"])
+        result, scores = run.result, ["", ""]
+        if (estimate := result.get("estimated_accuracy")) is not None:
+            low, high = (100 * end for end in result["estimated_accuracy_range"])
+            ends = Cell(f"{low:.0f} to {high:.0f}", {" low": low, " high": high})
+            scores = [_spread([estimate]), ends]
+        held = result["source_validation_accuracy"]
+        used, collapsed = result["effective_classes"], int(result["collapsed"])
         rows.append(
-            [str(rank), names[run.settings], *_described(run), seed, *scores, use, run.folder.name]
+            [
+                "" if estimate is None else str(rank),
+                names[run.settings],
+                *_described(run),
+                str(result["seed"]),
+                *scores,
+                result.get("verdict", ""),
+                "" if held is None else Cell(f"{held:.3f}", {"": held}),
+                Cell(
+                    f"{used:.1f}" + " (collapsed)" * collapsed, {"": used, " collapsed": collapsed}
+                ),
+                run.folder.name,
+            ]
         )
-    header = ["Rank", "Method", "Backbone", "Selection", "Seed", "Cluster AMI", "Information max."]
+    header = ["Rank", "Method", "Backbone", "Selection", "Seed", "Estimate", "Range", "Verdict"]
     return Table(
-        f"{runs[0].result['task']}: no target labels, ranked by cluster AMI",
+        f"{runs[0].result['task']}: no target labels, ranked by estimated accuracy (%)",
         [*header, "Source validation", "Classes in use", "Folder"],
         rows,
-        "Higher is better. These scores are evidence, not accuracy.",
+        "Runs whose ranges overlap may be in either order. Only estimate=true gives a rank.",
     )
 
 
@@ -212,11 +239,11 @@ def _with_published(table: Table, paper: dict[tuple[str, ...], dict[str, str]]) 
     return Table(table.title, [*table.header, "Source"], rows, note)
 
 
-def _published(dataset: str) -> dict[tuple[str, ...], dict[str, str]]:
+def _published(benchmark: str) -> dict[tuple[str, ...], dict[str, str]]:
     text = files("uda.reports").joinpath("assets/published.csv").read_text("utf-8")
     rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for row in csv.DictReader(text.splitlines()):
-        if row["dataset"] == PUBLISHED_AS.get(dataset):
+        if row["dataset"] == benchmark:
             key = row["method"], row["backbone"], row["selection"], row["source"]
             rows[key][row["task"].replace("->", "-")] = row["accuracy"]
     return dict(sorted(rows.items(), key=lambda item: item[0][3]))

@@ -1,5 +1,6 @@
 """Tables, figures and pages from finished runs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -8,26 +9,40 @@ from uda.callbacks.storage import read_checkpoint
 from uda.errors import UdaError
 from uda.evaluation.records import RunFiles, read_json
 from uda.files import write_atomically
-from uda.reports.figures import plot_tsne, run_figures
-from uda.reports.page import png, render_page
+from uda.reports.figures import figure_makers, plot_tsne
+from uda.reports.page import figures_on_page, png, render_page
 from uda.reports.tables import find_runs, in_table_order, row_names
 
 
 def figures_of(folder: str | Path) -> dict[str, Figure]:
     """Every figure of a finished run, by name."""
     run = _finished(folder)
-    return run_figures(run.curves(), read_checkpoint(run.diagnostics))
+    return {
+        name: make()
+        for name, make in figure_makers(run.curves(), read_checkpoint(run.diagnostics)).items()
+    }
 
 
 def write_report(folder: str | Path, output: str | Path | None = None) -> Path:
     """Write figures/*.png and report.html, by default into the run's folder. Returns the page."""
-    run, output = _finished(folder), Path(output or folder)
-    result, details = read_json(run.result), read_checkpoint(run.diagnostics)
-    pngs = {name: png(figure) for name, figure in run_figures(run.curves(), details).items()}
+    pngs = {name: png(figure) for name, figure in figures_of(folder).items()}
     for name, content in pngs.items():
-        write_atomically(output / "figures" / f"{name}.png", content)
-    write_atomically(output / "report.html", render_page(result, details, pngs))
-    return output / "report.html"
+        write_atomically(Path(output or folder) / "figures" / f"{name}.png", content)
+    return write_page(folder, output, pngs)
+
+
+def write_page(
+    folder: str | Path, output: str | Path | None = None, drawn: Mapping[str, bytes] | None = None
+) -> Path:
+    """report.html alone, which draws only the figures that it shows."""
+    run, page = _finished(folder), RunFiles(output or folder).report
+    curves, details = run.curves(), read_checkpoint(run.diagnostics)
+    makers = figure_makers(curves, details)
+    shown = [name for name in figures_on_page(curves) if name in makers]
+    pngs = {name: drawn[name] if drawn else png(makers[name]()) for name in shown}
+    html = render_page(read_json(run.result), details, pngs, run.identity_file.read_bytes())
+    write_atomically(page, html)
+    return page
 
 
 def compare_features(runs_root: str | Path, task: str) -> Figure:

@@ -3,30 +3,44 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from uda.data import Domain, PairedDataModule, Preprocessing, Task, read_domain
+from uda.data.answers import read_answers
 from uda.data.checks import check_task
+from uda.data.class_map import apply_class_map
 from uda.errors import UdaError
-from uda.evaluation.embedding import FeatureCache
+from uda.evaluation.embedding import Embed
 from uda.functional.schedules import derive_seed
 from uda.inference.prediction import Model
 from uda.methods import Method
 from uda.networks import Backbone
-from uda.runs.settings import BackboneSettings, DatasetSettings, MethodSettings
+from uda.networks.pairs import MEMBER_SHARE, Pair
+from uda.runs.settings import BackboneSettings, DatasetSettings, MethodSettings, NetworkSettings
 
 log = logging.getLogger(__name__)
 
 
-def load_task(dataset: DatasetSettings, name: str | None, cache_dir: Path) -> Task:
+def load_task(
+    dataset: DatasetSettings, name: str | None, cache_dir: Path, start: Model | None = None
+) -> Task:
+    """`start` gives the classes where there is no source."""
     task, lists = dataset.load(name), (dataset.model_extra or {}).get("lists", {})
+    if start and not task.source:
+        task = replace(task, classes=start.known_classes)
     if dataset.target_test is not None:
         options = lists.get("target_test", {})
         test = read_domain(dataset.target_test, "dataset.target_test", **options)
         task = replace(task, target_test=test)
-    return check_task(task, cache_dir, dataset.skip_unreadable)
+    if dataset.target_labelled is not None:
+        answers = read_answers(dataset.target_labelled, **lists.get("target_labelled", {}))
+        task = replace(task, target_labelled=answers)
+    if dataset.class_map:
+        task = apply_class_map(task, dataset.class_map)
+    return check_task(task, cache_dir, dataset.skip_unreadable, dataset.unknown)
 
 
 def content_order(domain: Domain) -> list[int]:
@@ -42,13 +56,17 @@ def build_backbone(
         return own
     if own is not None:
         return Backbone(own, frozen=chosen.frozen, image_size=image_size)
+    how: dict[str, Any] = {"pretrained": chosen.pretrained, "frozen": chosen.frozen}
+    if chosen.second is None:
+        return create_network(chosen, "backbone", image_size=image_size, **how)
+    how["image_size"] = round(image_size * MEMBER_SHARE)
+    first = create_network(chosen, "backbone", **how)
+    return Pair(first, create_network(chosen.second, "backbone.second", **how), image_size)
+
+
+def create_network(chosen: NetworkSettings, setting: str, **how: Any) -> Backbone:
     return Backbone.create(
-        chosen.library,
-        chosen.name,
-        pretrained=chosen.pretrained,
-        weights=chosen.weights,
-        frozen=chosen.frozen,
-        image_size=image_size,
+        chosen.library, chosen.name, weights=chosen.weights, setting=setting, **how
     )
 
 
@@ -56,7 +74,7 @@ def build_data(
     dataset: DatasetSettings,
     task: Task,
     preprocessing: Preprocessing,
-    features: FeatureCache | None,
+    features: Embed | None,
     seed: int,
     cache_dir: Path,
     cache_limit_gb: float,
@@ -68,8 +86,9 @@ def build_data(
         task.source and ordered(task.source),
         ordered(task.target),
         target_test=task.target_test,
-        target_labelled=task.target_labelled and ordered(task.target_labelled),
+        target_labelled=task.target_labelled,
         classes=task.classes,
+        has_unknown=dataset.unknown,
         batch_size=dataset.batch_size,
         steps_per_epoch=dataset.steps_per_epoch,
         epoch_over=dataset.epoch_over,

@@ -1,28 +1,33 @@
 """The source-only model that a run is compared with."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from lightning import Trainer
-from torch import Tensor
+from torch import Tensor, nn
 
+from uda.data.datamodule import Split
 from uda.evaluation.metrics import measure
 from uda.functional.schedules import derive_seed
 from uda.methods import Method, SourceOnly
 
 
-def train_source_only(method: Method, trainer: Trainer) -> Method:
-    """On the run's own batches, and from its seed. It is short, so it keeps no checkpoint."""
+def train_source_only(method: Method, trainer: Trainer, given: nn.Module | None = None) -> Method:
+    """On the run's own batches, and from its seed. It is short, so it keeps no checkpoint.
+
+    The head of a model that stands in for the source is `given`, and needs no training.
+    """
     torch.manual_seed(derive_seed(method.seed, "head"))
     plain = SourceOnly(method.backbone, method.num_classes, seed=method.seed)
-    trainer.fit(plain, datamodule=method.data)
+    if not (given and plain.take_head(given)):
+        trainer.fit(plain, datamodule=method.data)
     return plain
 
 
-def compare(plain: Method, target_logits: Tensor) -> dict[str, Any]:
+def compare(plain: Method, splits: Mapping[str, Split], target_logits: Tensor) -> dict[str, Any]:
     """The scores of `plain`, and how many of its target predictions differ from [n, K]."""
-    splits = plain.data.splits
     outputs_for = functools.cache(lambda split: plain.evaluate(splits[split].inputs))
     changed = outputs_for("target").logits.argmax(dim=1) != target_logits.argmax(dim=1)
     counts = {"predictions_changed": int(changed.sum()), "predictions": len(changed)}

@@ -116,3 +116,4 @@ def _recipe(key: str, *fallback: Any, _root_: DictConfig) -> Any:
 
 
 OmegaConf.register_new_resolver("recipe", _recipe, replace=True)
+OmegaConf.register_new_resolver("one_of", lambda value, *values: value in values, replace=True)

@@ -16,7 +16,13 @@ from uda.callbacks.history import History
 from uda.callbacks.storage import FORMAT_VERSION, write_tensors
 from uda.data import Domain
 from uda.evaluation.diagnostics import MAX_ROWS, lemma_terms
-from uda.evaluation.metrics import class_accuracies, confusion_matrix, measure, scored_split
+from uda.evaluation.metrics import (
+    class_accuracies,
+    confusion_matrix,
+    measure,
+    scored_split,
+    unknown_scores,
+)
 from uda.evaluation.records import RunFiles
 from uda.evaluation.scores import has_collapsed, sample_rows
 from uda.evaluation.spreadsheets import write_csv
@@ -26,6 +32,8 @@ from uda.methods import Method
 from uda.networks import Outputs
 from uda.runs.assembly import content_order
 from uda.runs.comparison import compare
+from uda.runs.concluding import Conclusion
+from uda.runs.reviewing import write_review
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +41,7 @@ log = logging.getLogger(__name__)
 def finish(
     method: Method,
     source_only: Method | None,
+    conclusion: Conclusion,
     given_target: Domain,
     folder: RunFiles,
     history: History,
@@ -43,56 +52,75 @@ def finish(
     trainer, splits = method.trainer, method.data.splits
     outputs_for = functools.cache(lambda split: method.evaluate(splits[split].inputs))
     scores, target = measure(splits, outputs_for), outputs_for("target")
-    rows = sample_rows(len(splits["source"].labels), MAX_ROWS)
-    source = method.evaluate(splits["source"].inputs.subset(rows.tolist()))
-    comparison = compare(source_only, target.logits) if source_only else None
+    source, labels = _source_sample(method, target)
+    comparison = compare(source_only, splits, target.logits) if source_only else None
     columns, own = method.prediction_columns(target), method.diagnose(target)
+    confusion = None
+    if scored := scored_split(splits):
+        confusion = confusion_matrix(outputs_for(scored).logits, splits[scored].labels)
+    method.stored_extras = conclusion.stored
     trainer.save_checkpoint(folder.model, weights_only=True)
     if trainer.is_global_zero:
         numbers = {name: value for name, value in own.items() if isinstance(value, float)}
-        details = own | columns | _details(method, source, splits["source"].labels[rows], target)
-        if scored := scored_split(splits):
-            details["confusion"] = confusion_matrix(
-                outputs_for(scored).logits, splits[scored].labels
-            )
+        details = own | columns | _details(method, source, labels, target, conclusion.confidence)
+        details |= {} if confusion is None else {"confusion": confusion}
+        predictions = details["predictions"]
+        features, doubt = conclusion.spread or (target.features, 1 - details["confidence"])
+        details |= write_review(folder.review, method.data, predictions, features, doubt)
         _write_predictions(folder.predictions, given_target, details, ["confidence", *columns])
         write_tensors(folder.diagnostics, details)
         history.write(folder.metrics)
         result = _description(method) | described | _scores(scores, details, history)
-        result["source_only"] = comparison
+        result |= conclusion.result | {"source_only": comparison}
+        if method.data.has_unknown:
+            result |= unknown_scores(predictions, confusion, method.num_classes)
         result["collapsed"] = has_collapsed(target.logits)
-        if result["collapsed"]:
+        if result["collapsed"] and result["estimated_accuracy"] is None:
             log.warning(
                 f"Predictions have collapsed onto about {result['effective_classes']:.1f} of the "
                 f"{len(method.classes)} classes. Unless the target really holds so few, distrust "
                 "this model, and compare it with method=source_only."
             )
-        result["diagnostics"] = lemma_terms(source, details["source_labels"], target) | numbers
+        result["diagnostics"] = lemma_terms(source, labels, target) | numbers
         result["seconds"] = round(time.monotonic() - started, 1)
         write_atomically(folder.result, json.dumps(result, indent=2) + "\n")
     trainer.strategy.barrier()
 
 
+def _source_sample(method: Method, target: Outputs) -> tuple[Outputs, torch.Tensor]:
+    """Outputs and labels of some source images, or of none where the run has none."""
+    if not (split := method.data.splits.get("source")):
+        return Outputs(target.logits[:0], (target.features[:0],)), torch.zeros(0, dtype=torch.long)
+    rows = sample_rows(len(split.labels), MAX_ROWS)
+    return method.evaluate(split.inputs.subset(rows.tolist())), split.labels[rows]
+
+
 def _details(
-    method: Method, source: Outputs, labels: torch.Tensor, target: Outputs
+    method: Method,
+    source: Outputs,
+    labels: torch.Tensor,
+    target: Outputs,
+    calibrated: torch.Tensor | None,
 ) -> dict[str, Any]:
     """What the figures and the report need, so that they need neither the data nor the model."""
-    split = method.data.splits["target"]
+    splits = method.data.splits
     confidence, predictions = target.logits.softmax(dim=1).max(dim=1)
-    rows = sample_rows(len(predictions), MAX_ROWS)
+    confidence = confidence if calibrated is None else calibrated
+    rows, classes = sample_rows(len(predictions), MAX_ROWS), method.num_classes
+    every_label = splits["source"].labels if "source" in splits else labels
     return {
         "format_version": FORMAT_VERSION,
         "classes": method.classes,
         "source_features": source.features.half(),
         "source_labels": labels,
-        "source_counts": method.data.splits["source"].labels.bincount(minlength=method.num_classes),
+        "source_counts": every_label.bincount(minlength=classes),
         "target_features": target.features[rows].half(),
         "target_rows": rows,
-        "target_labels": split.labels,
+        "target_labels": splits["target"].labels,
         "predictions": predictions,
         "confidence": confidence,
         "batch_size": method.data.batch_size,
-        "examples": extreme_examples(split.domain, predictions, confidence, method.num_classes),
+        "examples": extreme_examples(splits["target"].domain, predictions, confidence, classes),
     }
 
 

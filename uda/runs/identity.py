@@ -10,7 +10,7 @@ from typing import Any
 from uda.data.domain import Domain, Task
 from uda.files import encode
 from uda.runs.code import code_hash
-from uda.runs.settings import MethodSettings, Settings
+from uda.runs.settings import MethodSettings, NetworkSettings, Settings
 
 Identity = dict[str, Any]
 
@@ -26,7 +26,7 @@ SETTINGS = {
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
 # The same command had none of these in format 1, so a run of that format matches without them.
-NOT_IN_FORMAT_1 = ("format_version", "method._target_", "method.code")
+NOT_IN_FORMAT_1 = ("format_version", "method._target_", "method.code", "estimate")
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:
@@ -43,7 +43,11 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
     where_set = {
         "compare_with_source_only": settings.compare_with_source_only,
         "backbone.weights": backbone_fingerprint or _file_hash(settings.backbone.weights),
+        "backbone.second": _network(settings.backbone.second),
         "start_from": _file_hash(settings.start_from),
+        "dataset.unknown": settings.dataset.unknown,
+        "dataset.protocol": settings.dataset.protocol_name,
+        "estimate": settings.estimate and (_network(settings.outside_opinion) or True),
     }
     identity |= {key: value for key, value in where_set.items() if value}
     if settings.backbone.frozen and not settings.backbone.is_cached:
@@ -65,6 +69,7 @@ def as_begun(settings: Settings, identity: Identity) -> Settings:
     """The settings with which a run goes on, which are those of the release that began it."""
     dataset = settings.dataset.model_copy(update={"crop": identity["dataset.crop"]})
     kept = {"format_version": identity.get("format_version", 1), "dataset": dataset}
+    kept["estimate"] = "estimate" in identity
     return settings.model_copy(update=kept)
 
 
@@ -95,6 +100,10 @@ def _method_identity(method: MethodSettings) -> Identity:
     return identity
 
 
+def _network(chosen: NetworkSettings | None) -> str | None:
+    return " ".join(filter(None, (chosen.name, _file_hash(chosen.weights)))) if chosen else None
+
+
 def _file_hash(path: Path | None) -> str | None:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path else None
 
@@ -104,4 +113,5 @@ def _fingerprint(domain: Domain) -> str:
     digest = hashlib.sha256()
     for sample in domain.samples:
         digest.update(sample.digest + encode(f"{sample.label}\0{os.path.basename(sample.path)}\0"))
+        digest.update(bytes(sample.group))
     return f"{len(domain)} images with hash {digest.hexdigest()[:16]}"

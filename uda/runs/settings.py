@@ -20,6 +20,7 @@ from uda.arguments import (
     keyword_parameters,
 )
 from uda.data.cache import default_cache_dir
+from uda.data.custom import are_several
 from uda.data.domain import Task
 from uda.data.transforms import Crop
 from uda.errors import UdaError
@@ -27,10 +28,11 @@ from uda.evaluation.records import RunFiles
 from uda.evaluation.scores import Selection
 from uda.methods import Method
 from uda.networks.libraries import import_subclass
+from uda.runs.composing import GROUPS
 
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
-DOMAINS = ("source", "target", "target_test")
+DOMAINS = ("source", "target", "target_test", "target_labelled")
 # Arguments of Lightning's Trainer that leave the result as it is.
 OBSERVING = (
     *("logger", "profiler", "detect_anomaly", "default_root_dir", "num_sanity_val_steps"),
@@ -79,11 +81,19 @@ class DatasetSettings(Group, extra="allow"):
     image_size: Annotated[Count, Field(le=4096)]
     holdout: Probability
     target_test: Any
+    target_labelled: Any = None
+    class_map: Place | None = None
+    unknown: bool = False
     skip_unreadable: bool
     num_workers: Whole
     default_task: str | None = None
     tasks: Any = None
     freezes_backbone: bool = False
+
+    @property
+    def protocol_name(self) -> str | None:
+        protocol = (self.model_extra or {}).get("protocol")
+        return None if protocol == "closed" else protocol
 
     def load(self, task: str | None) -> Task:
         try:
@@ -100,15 +110,19 @@ class DatasetSettings(Group, extra="allow"):
         return loader(**arguments)
 
 
-class BackboneSettings(Group):
-    label: str
+class NetworkSettings(Group):
     library: Literal["torchvision", "timm", "huggingface", "python"]
     name: str
+    weights: Place | None = None
+
+
+class BackboneSettings(NetworkSettings):
+    label: str
     pretrained: bool
     frozen: bool
-    weights: Place | None
     image_size: Count
     cache_features: bool = True
+    second: NetworkSettings | None = None
 
     @property
     def is_cached(self) -> bool:
@@ -181,10 +195,20 @@ class Settings(Group):
     # A stored config lacks the settings of later releases, so their defaults are the old behaviour.
     format_version: Literal[1, 2] = 1
     start_from: Place | None = None
+    estimate: bool = False
+    report: bool = False
+    second_opinion: NetworkSettings | None = NetworkSettings(
+        library="timm", name="resnet18.a1_in1k"
+    )
 
     @property
     def cache(self) -> Path:
         return self.cache_dir or default_cache_dir()
+
+    @property
+    def outside_opinion(self) -> NetworkSettings | None:
+        """The members of a pair are each other's second opinion."""
+        return self.second_opinion if self.estimate and not self.backbone.second else None
 
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> "Settings":
@@ -197,6 +221,16 @@ class Settings(Group):
 
     def _check(self) -> None:
         _ = self.trainer.further  # Refuses an unknown argument.
+        given = self.dataset.model_extra or {}
+        if is_model(given.get("source")):
+            self.start_from, given["source"] = Path(_absolute(given["source"])), None
+        if given.get("source", ...) is None and not self.start_from:
+            raise UdaError("Set dataset.source to a folder of images, or to a list or CSV file.")
+        if self.dataset.unknown and not self.method.cls.finds_unknown:
+            raise UdaError(
+                f"method={self.method.name} cannot find unknown classes. Use method=self_training, "
+                "or dataset.unknown=false."
+            )
         if self.start_from and self.start_from.is_dir():
             self.start_from = RunFiles(self.start_from).model
         if "seed" in self.method.arguments:
@@ -214,12 +248,16 @@ class Settings(Group):
             ("backbone.weights", self.backbone.weights),
             ("ckpt_path", self.ckpt_path),
             ("start_from", self.start_from),
+            ("dataset.class_map", self.dataset.class_map),
+            ("backbone.second.weights", self.backbone.second and self.backbone.second.weights),
+            ("second_opinion.weights", self.second_opinion and self.second_opinion.weights),
         ):
             if file and not os.path.isfile(file):
                 raise UdaError(f"{name}: {file} is not a file.")
         for name in ("source", "target", "root"):
-            if isinstance(folder := (self.dataset.model_extra or {}).get(name), str):
-                self._keep_outside(_absolute(folder), is_domain=name != "root")
+            for folder in given[name] if are_several(given.get(name)) else [given.get(name)]:
+                if isinstance(folder, str):
+                    self._keep_outside(_absolute(folder), is_domain=name != "root")
 
     def _keep_outside(self, folder: str, is_domain: bool) -> None:
         """A report's figures inside a domain would be read as its images by the next run."""
@@ -241,6 +279,13 @@ class Settings(Group):
         return config | {"run_dir": None, "ckpt_path": None}
 
 
+def is_model(source: Any) -> bool:
+    """Whether a checkpoint or a run's folder stands where source images would."""
+    if not isinstance(source, str):
+        return False
+    return source.lower().endswith(".ckpt") or os.path.isfile(RunFiles(_absolute(source)).model)
+
+
 def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
@@ -248,6 +293,8 @@ def _absolute(path: str) -> str:
 def _stored_place(value: Any) -> Any:
     if isinstance(value, str):
         return _absolute(value)
+    if are_several(value):
+        return list(map(_stored_place, value))
     return None if value is None else f"<{type(value).__name__}>"
 
 
@@ -255,9 +302,7 @@ def explain(error: ValidationError) -> str:
     """One line per setting. A union's alternatives add parts to the key, so it is cut to two."""
     lines: dict[str, str] = {}
     for problem in error.errors():
-        depth = (
-            2 if problem["loc"][0] in ("method", "dataset", "backbone", "trainer", "logger") else 1
-        )
+        depth = 2 if problem["loc"][0] in (*GROUPS, "second_opinion") else 1
         key = ".".join(map(str, problem["loc"][:depth]))
         reason = problem["msg"].removeprefix("Value error, ")
         line = f"{key}={problem['input']}: {reason[0].lower()}{reason[1:]}."

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,16 +23,19 @@ from uda.callbacks.history import History
 from uda.callbacks.progress import Progress
 from uda.data import PairedDataModule, Preprocessing, Task
 from uda.errors import Stopped, UdaError
-from uda.evaluation.embedding import FeatureCache
+from uda.evaluation.embedding import cached_features
 from uda.evaluation.records import RunFiles, read_json
 from uda.inference.prediction import Model, load
 from uda.networks import Backbone
 from uda.runs import assembly
 from uda.runs.cluster import Placement, place
 from uda.runs.comparison import train_source_only
+from uda.runs.concluding import conclude
 from uda.runs.finishing import finish
 from uda.runs.folder import RunFolder, default_path
 from uda.runs.identity import as_begun, identify
+from uda.runs.recall import recalled_source, with_recall
+from uda.runs.second_opinion import second_opinion
 from uda.runs.settings import Settings
 from uda.runs.tracking import Figures, tracking
 from uda.runs.trainer import build_trainer
@@ -71,12 +74,13 @@ def train(
         settings = _starting_from(start, settings)
         start.backbone.set_frozen(settings.backbone.frozen)
     dataset, method = settings.dataset, settings.method
-    task = assembly.load_task(dataset, settings.task, settings.cache)
+    task = assembly.load_task(dataset, settings.task, settings.cache, start)
     method.cls.check_fits(method.arguments, len(task.classes or ()), dataset.batch_size)
     build = partial(assembly.build_backbone, settings.backbone, dataset.image_size, settings.seed)
     backbone = start.backbone if start else None if own_backbone is None else build(own_backbone)
     identity = identify(settings, task, backbone.fingerprint() if backbone else None)
-    name = settings.task or f"{task.source.name if task.source else 'model'}-{task.target.name}"
+    name = task.name or settings.task
+    name = name or f"{task.source.name if task.source else 'model'}-{task.target.name}"
     names = dataset.name, name, method.name, settings.backbone.label
     path = settings.run_dir or default_path(settings.runs_root, identity, *names)
     folder = RunFolder(path, identity, method.defaults)
@@ -99,7 +103,7 @@ def _starting_from(start: Model, settings: Settings) -> Settings:
     origin, sizes = start.backbone.origin, start.preprocessing
     crop = settings.dataset.crop
     crop = "whole" if sizes.resize == sizes.size else "center" if crop == "whole" else crop
-    named = {"label": origin["name"], "name": origin["name"], "weights": None}
+    named = {"label": origin["name"], "name": origin["name"], "weights": None, "second": None}
     backbone = settings.backbone.model_copy(update=named)
     dataset = settings.dataset.model_copy(update={"image_size": sizes.size, "crop": crop})
     return settings.model_copy(update={"backbone": backbone, "dataset": dataset})
@@ -143,27 +147,42 @@ class _Job:
             loggers: list[Logger] = [history, tracker] if tracker else [history]
             trainer = self._trainer(data, [history, evaluation, checkpoints], loggers)
             trainer.fit(method, datamodule=data, ckpt_path=resume_point, weights_only=True)
-            plain = None
-            if settings.compare_with_source_only:
-                plain = train_source_only(method, self._trainer(data)).to(self.placement.device)
-            method.to(self.placement.device)
+            plain, recalled, device = None, self._recalled, self.placement.device
+            if settings.compare_with_source_only and "source" in data.splits:
+                given = recalled.head if recalled else None
+                plain = train_source_only(method, self._trainer(data), given).to(device)
+            method.to(device)
             method.load_state_dict(evaluation.best_weights, strict=False)
             described = self._description() | {
                 "selected_step": evaluation.best_step or trainer.global_step
             }
-            finish(method, plain, self.task.target, folder, history, described, started)
+            chosen, cache = settings.second_opinion, settings.cache
+            consult = partial(second_opinion, chosen, recalled, cache, device) if chosen else None
+            found = conclude(method, plain, recalled, settings.estimate, consult)
+            finish(method, plain, found, self.task.target, folder, history, described, started)
             if tracker:
                 tracker.summarise(Run(folder.path).result, figures)
+
+    @property
+    def _recalled(self) -> Model | None:
+        """The model that stands in for the source, if there are no source images."""
+        return None if self.task.source else self.start
 
     def _data(self) -> PairedDataModule:
         settings, backbone, dataset = self.settings, self.backbone, self.settings.dataset
         is_cached = settings.backbone.is_cached
-        crop = "center" if is_cached else dataset.crop
+        # Format 1 took the centre of a frozen run's images, whatever its settings said.
+        crop = "center" if is_cached and settings.format_version == 1 else dataset.crop
         sizes = Preprocessing.for_crop(dataset.image_size, crop, backbone.mean, backbone.std)
         cache, device = settings.cache, self.placement.device
-        features = FeatureCache(backbone, sizes, cache, device) if is_cached else None
+        features = cached_features(backbone, sizes, cache, device) if is_cached else None
+        task = self.task
+        if features and (model := self._recalled):
+            task = replace(task, source=recalled_source(model, task.target, features))
+            features = with_recall(features, model.statistics.get("backbone"), model.classes)
+            dataset = dataset.model_copy(update={"holdout": 0})
         data = assembly.build_data(
-            dataset, self.task, sizes, features, settings.seed, cache, settings.cache_limit_gb
+            dataset, task, sizes, features, settings.seed, cache, settings.cache_limit_gb
         )
         if settings.selection == "source_validation_accuracy":
             assembly.require_hold_out(data, dataset.holdout)
@@ -189,6 +208,7 @@ class _Job:
         return {
             "method": self.settings.method.name,
             "dataset": self.settings.dataset.name,
+            "protocol": self.settings.dataset.protocol_name,
             "task": self.name,
             "seed": self.settings.seed,
             "backbone": self.settings.backbone.label,

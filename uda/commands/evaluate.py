@@ -1,0 +1,43 @@
+"""`uda evaluate`."""
+
+import json
+from pathlib import Path
+
+from tabulate import tabulate
+
+from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
+from uda.data import read_domain
+from uda.files import write_atomically
+from uda.inference.evaluating import evaluate
+from uda.inference.prediction import load
+from uda.runs.hardware import tune_process
+from uda.runs.settings import Place
+
+
+class Options(ImageOptions):
+    output: Place = Path("evaluation.json")
+    class_map: Place | None = None
+
+
+def run(arguments: list[str]) -> None:
+    options = parse_options(arguments, Options)
+    inputs = filter(None, (options.images, options.class_map))
+    refuse_overwriting(options.output, options.checkpoint, *inputs)
+    tune_process()
+    domain = read_domain(options.images, **options.where)
+    model = load(options.checkpoint, device=options.chosen_device)
+    scores = evaluate(model, domain, options.class_map, options.skip_unreadable)
+    write_atomically(options.output, json.dumps(scores, indent=2) + "\n")
+    rows = [[name, *figures.values()] for name, figures in scores["per_class"].items()]
+    header = "Class", "Images", "Accuracy", "Precision"
+    print(tabulate(rows, header, floatfmt=".1%", disable_numparse=[0]), end="\n\n")
+    low, high = scores["accuracy_interval"]
+    print(
+        f"Accuracy: {scores['accuracy']:.1%} of {scores['images']:,} images "
+        f"(95% interval {low:.1%} to {high:.1%}), {scores['mean_class_accuracy']:.1%} per class\n"
+        f"Always naming the commonest class: {scores['majority_accuracy']:.1%}\n"
+        f"Calibration error: {scores['calibration_error']:.3f}"
+    )
+    if scores.get("h_score") is not None:
+        print(f"H-score: {scores['h_score']:.1%}")
+    print(f"Wrote {options.output}")

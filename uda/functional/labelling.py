@@ -1,0 +1,94 @@
+"""From the features of one or two backbones to a class for each target image."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uda.functional.kernel import LANDMARKS, Voter, kernel_voter, ridge_votes
+from uda.functional.propagation import Problem, cluster, reduced
+from uda.functional.unknown import familiarity, find_unknown
+
+# 4% more support doubles a backbone's weight. A pair's second is the stronger, and starts ahead.
+EVIDENCE_POWER, HEAD_START = 16, 2.0
+
+
+class Opinion(NamedTuple):
+    """One backbone's scores [n, K]: from the labelled images `alone`, by the cosine to each
+    class's `centres` in the target, and once `adapted` by the votes of the other images."""
+
+    alone: Tensor
+    centres: Tensor
+    adapted: Tensor
+
+
+class Labeller(NamedTuple):
+    """With `unknown`, the problem's last class is the one for images of no other."""
+
+    rounds: int = 10
+    kernel_rounds: int = 5
+    components: int = 256
+    shrinkage: float = 0.5
+    landmarks: int = LANDMARKS
+    unknown: bool = False
+
+    def label(self, views: Sequence[Problem]) -> Tensor:
+        """One problem per backbone, on the same images → the target's classes [n].
+
+        Each backbone clusters by itself. They then vote together, round by round.
+        """
+        views = [reduced(view, self.components) for view in views]
+        is_unknown = self.unknown_rows(views)
+        opinions, voters = zip(*(self._look(view, is_unknown) for view in views), strict=True)
+        weights = weigh(opinions)
+        cosines = weighted([opinion.centres for opinion in opinions], weights)
+        return self._relabel(voters, weights, cosines, is_unknown).argmax(dim=1)
+
+    def opinions(self, views: Sequence[Problem], own: int) -> list[Opinion]:
+        """Of reduced views. The first `own` decide which images are unknown."""
+        is_unknown = self.unknown_rows(views[:own])
+        return [self._look(view, is_unknown)[0] for view in views]
+
+    def unknown_rows(self, views: Sequence[Problem]) -> Tensor:
+        if not self.unknown:
+            return torch.zeros(len(views[0].target), dtype=torch.bool)
+        scores = [familiarity(view, self.shrinkage) for view in views]
+        return find_unknown(weighted(scores, _prior(len(views)).square()))
+
+    def _look(self, view: Problem, is_unknown: Tensor) -> tuple[Opinion, Voter]:
+        placed, cosines = cluster(view, self.rounds, self.shrinkage, ignored=is_unknown)
+        voter = kernel_voter(*placed.known, placed.target, view.classes, self.landmarks)
+        adapted = self._relabel([voter], torch.ones(1), cosines, is_unknown)
+        alone = ridge_votes(*view.known, view.target, view.classes)
+        if self.unknown:  # No labelled image may speak for that class.
+            alone[:, -1] = adapted[:, -1] / 2
+        return Opinion(alone, cosines, adapted), voter
+
+    def _relabel(
+        self, voters: Sequence[Voter], weights: Tensor, votes: Tensor, is_unknown: Tensor
+    ) -> Tensor:
+        """The source's many rows would outvote a small group of unknown ones, so those are held."""
+        held = torch.eye(votes.shape[1])[-1]
+        for _ in range(self.kernel_rounds):
+            guesses = held.where(is_unknown[:, None], votes).argmax(dim=1)
+            votes = weighted([voter(guesses) for voter in voters], weights)
+        return (held * votes.amax(dim=1, keepdim=True)).where(is_unknown[:, None], votes)
+
+
+def weigh(opinions: Sequence[Opinion]) -> Tensor:
+    """Each backbone's share, from the support that its source gives to its adapted guesses.
+
+    How sure the adapted votes are would not do: they are surest where they have collapsed.
+    """
+    support = [o.alone.gather(1, o.adapted.argmax(dim=1, keepdim=True)).mean() for o in opinions]
+    evidence = EVIDENCE_POWER * torch.stack(support).clamp(min=1e-6).log()
+    return (evidence + _prior(len(opinions)).log()).softmax(dim=0)
+
+
+def weighted(scores: Sequence[Tensor], weights: Tensor) -> Tensor:
+    return torch.stack(list(map(torch.mul, scores, weights))).sum(dim=0)
+
+
+def _prior(backbones: int) -> Tensor:
+    return HEAD_START ** torch.arange(backbones)
