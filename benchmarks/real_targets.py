@@ -11,7 +11,7 @@ from typing import Any
 from stress import run_case
 from stress_cases import OFFICE, REAL, Case
 from stress_domains import images_in
-from suite import Outcome, Suite, read_rows, show, true_class
+from suite import Outcome, Suite, read_rows, show_with_mean, true_class
 
 from uda.data.benchmarks import SHARED
 
@@ -51,7 +51,7 @@ def part(suite: Suite, name: str, paths: list[Path]) -> Path:
 
 
 def protocols(suite: Suite, case: Case) -> dict[str, Any]:
-    """The splits of `dataset.protocol`, as lists, so that a tenth of the source is held out."""
+    """The splits of `dataset.protocol`, as lists, so that the unknown images can be thinned."""
     source, target = (images_in(suite.folder(name)) for name in (case.source, case.target))
     others = sorted(set(map(true_class, source)) - set(SHARED))
 
@@ -90,11 +90,6 @@ def two_sources(suite: Suite, target: str) -> dict[str, Any]:
         "The better source": max(run_case(suite, case).accuracy() for case in cases),
         "Both": suite.run(f"two_sources_{target}", sources, suite.unlabelled(target)).accuracy(),
     }
-
-
-def show_with_mean(rows: list[dict[str, Any]]) -> None:
-    numbers = [name for name, value in rows[0].items() if isinstance(value, float)]
-    show([*rows, {"Case": "Mean"} | {name: fmean(row[name] for row in rows) for name in numbers}])
 
 
 if __name__ == "__main__":

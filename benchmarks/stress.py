@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from sklearn.metrics import roc_auc_score
 from stress_cases import CASES, OFFICE, REAL, Case
-from suite import Outcome, Suite, is_right, show
+from suite import Outcome, Suite, is_right, show, show_with_mean
 
 from uda.evaluation.metrics import calibration_error
 
@@ -68,8 +68,8 @@ def summarise(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def over_seeds(suite: Suite, case: Case) -> dict[str, Any]:
-    results = [run_case(suite, case, seed).result for seed in range(3)]
+def over_seeds(suite: Suite, case: Case, seeds: int) -> dict[str, Any]:
+    results = [run_case(suite, case, seed).result for seed in range(seeds)]
     return {
         "Case": case.name,
         "Source only": 100 * fmean(r["source_only"]["target_accuracy"] for r in results),
@@ -86,6 +86,5 @@ if __name__ == "__main__":
         "Real": [row for case, row in zip(CASES, rows, strict=True) if case in REAL],
     }
     show([summarise(name, part) for name, part in parts.items()])
-    office = [over_seeds(suite, case) for case in OFFICE]
-    means = {name: fmean(row[name] for row in office) for name in ("Source only", "Accuracy")}
-    show([*office, {"Case": "Mean of three seeds", **means}])
+    seeds = 3 if suite.recipe == "best" else 1
+    show_with_mean([over_seeds(suite, case, seeds) for case in OFFICE])

@@ -5,6 +5,7 @@ import csv
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from stress_domains import images_in, write_domains
@@ -89,3 +90,8 @@ def is_right(row: dict[str, str]) -> bool:
 
 def show(rows: Sequence[dict[str, Any]]) -> None:
     print(tabulate(rows, "keys", "github", floatfmt=".1f"), end="\n\n", flush=True)
+
+
+def show_with_mean(rows: list[dict[str, Any]]) -> None:
+    numbers = [name for name, value in rows[0].items() if isinstance(value, float)]
+    show([*rows, {"Case": "Mean"} | {name: fmean(row[name] for row in rows) for name in numbers}])

@@ -34,6 +34,7 @@ def test_from_two_folders_to_onnx(capsys):
     trained, *_ = (command(*shlex.split(line)[1:]) for line in walkthrough.splitlines())
     assert "predictions changed" in trained.out
     assert result("runs/first")["target_accuracy"] is None
+    assert "Verdict: " in trained.out and Path("evaluation.json").exists()
     assert "Compared with source only" in Path("runs/first/report.html").read_text()
     own, again = read_csv("runs/first/predictions.csv"), read_csv("predictions.csv")
     assert [row["prediction"] for row in own] == [row["prediction"] for row in again]

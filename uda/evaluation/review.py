@@ -24,7 +24,8 @@ def review_order(features: Tensor, doubt: Tensor, is_answered: Tensor) -> list[i
     if is_answered.any():
         covered = (unit[rows] @ unit[is_answered].T).amax(dim=1).clamp(min=0)
     gains.sub_(covered).clamp_(min=0)
-    is_open, order = torch.ones(len(rows), dtype=torch.bool), []
+    is_open = torch.ones(len(rows), dtype=torch.bool)
+    order: list[int] = []
     while is_open.any() and len(order) < REVIEWED:
         best = int((gains @ weights).where(is_open, -1).argmax())
         order.append(int(rows[best]))

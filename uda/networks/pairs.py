@@ -1,5 +1,7 @@
 """Two unrelated backbones as one."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -53,7 +55,7 @@ def side_by_side(parts: list[Tensor]) -> Tensor:
 
 class _SideBySide(nn.ModuleList):
     def forward(self, images: Tensor) -> Tensor:
-        first, second = self
+        first, second = cast(list[Backbone], list(self))
         start, size = (images.shape[-1] - first.image_size) // 2, first.image_size
         centre = images[..., start : start + size, start : start + size]
         channels = zip(

@@ -11,7 +11,7 @@ CURVES = {
     "Label-free scores": ("cluster_ami", "information_maximisation", "source_validation_accuracy"),
     "Adaptation": ("domain_accuracy", "reversal_weight", "pseudo_labels_kept"),
 }
-RESULTS = ("target_accuracy", "target_mean_class_accuracy", "cluster_ami")
+RESULTS = ("target_accuracy", "target_mean_class_accuracy", "estimated_accuracy")
 
 
 def dashboard(entity: str, project: str) -> Any:

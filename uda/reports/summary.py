@@ -8,7 +8,7 @@ from typing import Any
 from uda.evaluation.records import RunFiles
 
 # A result of format 1 holds no verdict.
-NO_VERDICT = {
+NO_VERDICT: dict[str, Any] = {
     "estimated_accuracy": None,
     "verdict": "check",
     "verdict_reasons": [
