@@ -75,7 +75,7 @@ def protocols(suite: Suite, case: Case) -> dict[str, Any]:
         "Open-set H": score("open_set", ten, known + unknown),
         "Universal H": score("universal", ten + of(source, others[:10]), known + unknown),
     }
-    for percent in (5, 20, 50):
+    for percent in () if case.tuned_on else (5, 20, 50):
         count = min(len(unknown), round(len(known) * percent / (100 - percent)))
         some = random.Random(0).sample(unknown, count)
         row[f"H at {percent}%"] = score(f"unknown{percent}", ten, known + some)

@@ -93,5 +93,6 @@ def show(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def show_with_mean(rows: list[dict[str, Any]]) -> None:
-    numbers = [name for name, value in rows[0].items() if isinstance(value, float)]
-    show([*rows, {"Case": "Mean"} | {name: fmean(row[name] for row in rows) for name in numbers}])
+    numbers = {name for row in rows for name, value in row.items() if isinstance(value, float)}
+    means = {name: fmean(row[name] for row in rows if name in row) for name in numbers}
+    show([*rows, {"Case": "Mean"} | means])

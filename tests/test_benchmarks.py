@@ -48,9 +48,13 @@ def roots(tmp_path_factory):
     return root
 
 
-def composed(*overrides):
+def config_of(*overrides):
     with initialize_config_module("uda.conf", version_base="1.3"):
-        return Settings.parse(resolved(compose("config", list(overrides))))
+        return compose("config", list(overrides))
+
+
+def composed(*overrides):
+    return Settings.parse(resolved(config_of(*overrides)))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,7 @@ def test_the_real_office31(caplog):
 
 @pytest.mark.parametrize("experiment", choices("experiment"))
 def test_each_experiment_runs_a_step(roots, domains, experiment):
-    name = composed(f"experiment={experiment}").dataset.name
+    name = config_of(f"experiment={experiment}").dataset.name
     data = [f"dataset.root={roots / name}"]
     if name == "custom":
         data = [f"dataset.{side}={domains / side}" for side in ("source", "target")]

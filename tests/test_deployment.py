@@ -75,6 +75,7 @@ def test_a_hugging_face_model_deploys_without_its_data_or_original_weights(own_d
     )
     transformers.BitImageProcessor(image_mean=[0.1] * 3, image_std=[0.2] * 3).save_pretrained("hub")
     settings = TINY | {"backbone.name": "hub", "backbone.pretrained": True, "backbone.frozen": True}
+    settings |= {"second_opinion.library": "python", "second_opinion.name": "tiny.Bands"}
     run = uda.adapt(
         own_domains / "source",
         own_domains / "target",
@@ -82,7 +83,9 @@ def test_a_hugging_face_model_deploys_without_its_data_or_original_weights(own_d
         backbone="huggingface",
         settings=settings,
     )
-    expected = list(uda.predict(run.folder / "checkpoints/last.ckpt", own_domains / "target", 3))
+    expected = list(uda.predict(run.checkpoint, own_domains / "target", 3))
+    from_last = uda.predict(run.folder / "checkpoints/last.ckpt", own_domains / "target")
+    assert [p.prediction for p in from_last] == [p.prediction for p in expected]
     shutil.copy(run.checkpoint, "model.ckpt")
     for folder in ("hub", "cache", "runs", own_domains / "source"):
         shutil.rmtree(folder)

@@ -1,8 +1,9 @@
-"""A run folder of format version 1, which every later release must open. Never regenerate it."""
+"""Run folders of each format version, which every later release must open. Never regenerate one."""
 
 import shutil
 from pathlib import Path
 
+import colours
 import pytest
 import torch
 from support import CLASSES, ROOT, command, read_csv, result, state, write_images
@@ -94,3 +95,16 @@ def test_the_same_command_trains_on_from_half_way_as_the_run_began(name):
     )
     assert next(losses) == pytest.approx(next(losses), rel=0.01, abs=0.01)
     assert "finished earlier" in command("train", *args).out
+
+
+def test_a_run_of_format_2_predicts_is_reported_is_skipped_and_stands_in_for_its_source():
+    shutil.copytree(ROOT / "tests/fixtures/format_2", "two")
+    stored, predicted = read_csv("two/predictions.csv"), list(uda.predict("two", "target"))
+    assert [p.prediction for p in predicted] == [row["prediction"] for row in stored]
+    confidences = [float(row["confidence"]) for row in stored]
+    assert [p.confidence for p in predicted] == pytest.approx(confidences, abs=1e-3)
+    again = command("train", "--config-path", Path("two").absolute(), "run_dir=two").out
+    assert "finished earlier" in again and f"Verdict: {result('two')['verdict']}" in again
+    command("report", "two")
+    assert "Download review.csv" in Path("two/report.html").read_text()
+    assert colours.run("two", "target", "best").result["target_accuracy"] == 1

@@ -63,7 +63,8 @@ def test_answered_images_count_in_no_accuracy_and_need_not_be_in_the_target():
 def test_every_method_trains_on_answers(domains, variant):
     given = answers((domains / "target/ant/ant00.png", "ant"))
     folder = adapt(domains, variant, dataset__target_labelled=given, trainer__max_steps=2).folder
-    assert float(read_csv(folder / "metrics.csv")[0]["loss/target_labelled"]) > 0
+    losses = [row["loss/target_labelled"] for row in read_csv(folder / "metrics.csv")]
+    assert [float(loss) > 0 for loss in losses if loss] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,8 @@ def test_with_nothing_unknown_nothing_is_called_so(recipe):
 
 def test_a_new_name_among_the_answers_becomes_a_class(caplog):
     paint("target", ["cyan", "yellow"], tint=15)
-    given = answers(*((f"target/yellow/yellow0{n}.png", "yellow") for n in range(3)))
+    names = {"yellow": "yellow", "cyan": "unknown"}
+    given = answers(*((f"target/{c}/{c}0{n}.png", names[c]) for c in names for n in range(4)))
     finished = run(dataset__unknown=True, dataset__target_labelled=given)
     assert "New classes, from dataset.target_labelled: yellow" in caplog.text
     assert (classes_of(finished, "yellow"), classes_of(finished, "cyan")) == (

@@ -129,7 +129,8 @@ class Method(Persistent):
         """
         if self._labelled:
             images, labels = self._labelled
-            with evaluation_mode(self):  # A few images would skew batch norm's statistics.
+            # A few images would skew batch norm's statistics. Cached features skip the backbone.
+            with evaluation_mode(self.head if images.ndim == 2 else self):
                 logits = self.head(self.embed(images)).logits
             terms = {**terms, "target_labelled": (1, F.cross_entropy(logits, labels))}
         total = torch.stack([term if w == 1 else w * term for w, term in terms.values()]).sum()
