@@ -25,7 +25,7 @@ def estimate_line(result: Mapping[str, Any]) -> str:
 
 
 def next_step(result: Mapping[str, Any], review: str) -> str:
-    again = f"run the command again with dataset.target_labelled={review}"
+    again = f"run again with dataset.target_labelled={review} (and a new run_dir, if you set one)"
     return {
         "reliable": "use the predictions, and look over the least confident.",
         "check": f"label the first rows of review.csv, or the images in the report, and {again}",
