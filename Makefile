@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test test-oldest lint bench gpu-check
 
 help:  ## List these targets
-	@grep -E '^[a-z]+:.*##' Makefile | sed -E 's/:.*## /\t/'
+	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/'
 
 demo: $(INSTALLED)  ## Train four methods on the built-in digits, and compare them
 	$(BIN)/uda train -m dataset=demo method=source_only,dann,rsda,drmea runs_root=runs/demo
@@ -14,6 +14,11 @@ demo: $(INSTALLED)  ## Train four methods on the built-in digits, and compare th
 
 test: $(INSTALLED)  ## Run the tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-oldest: $(INSTALLED)  ## Run the tests on the oldest versions that pyproject.toml allows
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-oldest
+	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable ".[dev]"
+	.venv-oldest/bin/pytest --numprocesses 2 --dist worksteal
 
 lint: $(INSTALLED)  ## Run ruff and mypy
 	$(BIN)/ruff check .

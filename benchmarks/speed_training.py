@@ -20,6 +20,7 @@ from uda.runs import assembly
 from uda.runs.cluster import place
 from uda.runs.composing import compose, resolved
 from uda.runs.settings import Settings
+from uda.runs.tasks import load_task
 from uda.runs.trainer import build_trainer
 from uda.runs.training import quiet_lightning
 
@@ -33,7 +34,7 @@ class Job:
         settings = Settings.parse(resolved(compose(groups | places | overrides)))
         settings.backbone.pretrained = False
         self.settings, self.placement = settings, place(settings.trainer)
-        self.task = assembly.load_task(settings.dataset, None, settings.cache)
+        self.task = load_task(settings.dataset, None, settings.cache)
         self.device = self.placement.device
         self.backbone = assembly.build_backbone(settings.backbone, 224, settings.seed)
         self.backbone.pretrained = True

@@ -41,6 +41,12 @@ dataset:
   class_map: null
   unknown: false
   skip_unreadable: false
+  include: null
+  exclude: null
+  class_level: null  # first, last or a number
+  labels_as_written: false
+  bands: null
+  pixel_range: null
   num_workers: 0
   default_task: null
   tasks: "null"

@@ -28,7 +28,7 @@ def test_help_lists_the_choices_without_importing_torch(args):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        ("trian", "Choose from adapt, train, predict"),
+        ("trian", "Choose from adapt, check, train"),
         ("train method=rsad", "method=rsad is not one of cdan, dann, drmea"),
         ("train -m method=dann,rsad", "method=rsad is not one of"),
         ("train method.entropy_wieght=1", "Did you mean method.entropy_weight?"),
@@ -81,7 +81,7 @@ def test_a_mistake_gets_a_short_error(args, message, tmp_path):
     Path("empty").mkdir()
     error = command(*args.split(), expect=1, XDG_CACHE_HOME=str(tmp_path / ".cache")).err
     assert message in error
-    assert len(error.splitlines()) <= 3
+    assert len(error.partition("error: ")[2].splitlines()) <= 3
     assert "executing job" not in error
 
 
@@ -106,8 +106,11 @@ def test_a_path_may_come_quoted(domains, tmp_path):
 def test_a_run_says_its_result_and_nothing_else_and_its_config_repeats_it(domains, tmp_path):
     relative = Path(os.path.relpath(domains))
     outcome = command(*arguments(relative), "run_dir=run")
-    assert [line for line in outcome.err.splitlines() if line.strip() and "%|" not in line] == [
-        f"Training in {tmp_path}/run"
+    lines = [line for line in outcome.err.splitlines() if line[:1].strip() and "%|" not in line]
+    assert lines == [
+        "Source source: 30 images in 3 classes",
+        "Target target: 21 images in 3 classes",
+        f"Training in {tmp_path}/run",
     ]
     assert "target accuracy: 100.0% overall, 100.0% per-class mean" in outcome.out
     assert f"files: {tmp_path}/run" in outcome.out

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import colours
+import numpy as np
 import pytest
 import torch
 from support import CLASSES, ROOT, command, read_csv, result, state, write_images
@@ -108,3 +109,35 @@ def test_a_run_of_format_2_predicts_is_reported_is_skipped_and_stands_in_for_its
     command("report", "two")
     assert "Download review.csv" in Path("two/report.html").read_text()
     assert colours.run("two", "target", "best").result["target_accuracy"] == 1
+
+
+def write_domains_read_differently(root):
+    """A class in two spellings, a mark for no label, and 10-bit images in split folders."""
+    paths = sorted(path.relative_to(root) for path in (root / "source").rglob("*.bmp"))
+    labels = ["Ant", "Ant", "ant", "ant", *["bee"] * 4, "cat", "cat", "-1", "-1"]
+    (root / "source.txt").write_text("".join(map("{} {}\n".format, paths, labels)))
+    for number, split in enumerate(("train", "train", "test", "test")):
+        (folder := root / "ten" / split / "ant").mkdir(parents=True, exist_ok=True)
+        values = (np.arange(144) * (number + 4)).astype(">u2")
+        (folder / f"{number}.pgm").write_bytes(b"P5 12 12 65535\n" + values.tobytes())
+
+
+OLD_READING = (
+    *(*SHARED, "dataset=custom", "method=source_only", "dataset.holdout=0"),
+    *("dataset.source=source.txt", "dataset.target=ten"),
+)
+
+
+def test_a_stored_run_keeps_the_reading_that_it_began_with(tmp_path):
+    write_domains_read_differently(tmp_path)
+    shutil.copytree(ROOT / "tests/fixtures/format_1_reading", "runs")
+    (folder,) = Path("runs").iterdir()
+    before = [float(row["confidence"]) for row in read_csv(folder / "predictions.csv")]
+    assert "finished earlier" in command("train", *OLD_READING).out
+    (folder / "result.json").unlink()
+    assert "Resuming" in command("train", *OLD_READING).err
+    assert result(folder)["classes"] == ["-1", "Ant", "ant", "bee", "cat"]
+    assert [p.confidence for p in uda.predict(folder, "ten")] == pytest.approx(before, abs=1e-4)
+    command("train", *OLD_READING, "run_dir=new")
+    assert result("new")["classes"] == list(CLASSES)
+    assert uda.load("new").decoding.integer_range == (0, 1023)

@@ -68,7 +68,7 @@ def test_dialects_give_the_clean_result(read, content):
         (f"{A} 0\n".encode("utf-16"), "not UTF-8"),
         (f"{A} ant\n{B} bee\0\n", "line 2: .* control character"),
         ("", "names no image"),
-        ("ant/00.png 0\nbee/01.png 1\n", "dataset.lists.source.root"),
+        ("ant/00.png 0\nbee/01.png 1\n", "line 1: ant/00.png could be any of .* set root"),
     ],
 )
 def test_ambiguous_files_name_the_cause(read, content, cause):

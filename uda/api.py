@@ -81,9 +81,10 @@ def evaluate(
     *,
     class_map: str | Path | None = None,
     skip_unreadable: bool = False,
+    **reading: Any,
 ) -> dict[str, Any]:
-    """What `uda evaluate` writes: the scores of a model on labelled images."""
-    domain = read_domain(images)
+    """What `uda evaluate` writes. `reading` holds options of `read_domain`."""
+    domain = read_domain(images, role="evaluate", **reading)
     model = checkpoint if isinstance(checkpoint, Model) else load(checkpoint)
     file = Path(class_map).expanduser() if class_map else None
     return evaluating.evaluate(model, domain, file, skip_unreadable)

@@ -10,8 +10,16 @@ dataset:
   target: null
   holdout: 0.1
   freezes_backbone: true
-  lists:  # Where a list's paths start, and which rows of a CSV file to take.
-    source: {root: null, domain: null, split: null}
-    target: {root: null, domain: null, split: null}
-    target_labelled: {root: null, domain: null, split: null}
-    target_test: {root: null, domain: null, split: null}
+  lists:  # How to read each domain, where it differs from the others.
+    source: &reading
+      root: null
+      domain: null
+      split: null
+      path_column: null
+      label_column: null
+      class_level: null
+      include: null
+      exclude: null
+    target: *reading
+    target_labelled: *reading
+    target_test: *reading

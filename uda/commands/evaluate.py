@@ -1,22 +1,29 @@
 """`uda evaluate`."""
 
 import json
+import logging
 from pathlib import Path
 
 from tabulate import tabulate
 
 from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
-from uda.data import read_domain
+from uda.data import Task, read_domain
+from uda.data.reading import Level
+from uda.data.summary import describe
 from uda.files import write_atomically
 from uda.inference.evaluating import evaluate
-from uda.inference.prediction import load
 from uda.runs.hardware import tune_process
 from uda.runs.settings import Place
+
+log = logging.getLogger(__name__)
 
 
 class Options(ImageOptions):
     output: Place = Path("evaluation.json")
     class_map: Place | None = None
+    label_column: str | None = None
+    class_level: Level | None = None
+    labels_as_written: bool = False
 
 
 def run(arguments: list[str]) -> None:
@@ -24,8 +31,9 @@ def run(arguments: list[str]) -> None:
     inputs = filter(None, (options.images, options.class_map))
     refuse_overwriting(options.output, options.checkpoint, *inputs)
     tune_process()
-    domain = read_domain(options.images, **options.where)
-    model = load(options.checkpoint, device=options.chosen_device)
+    domain = read_domain(options.images, role="evaluate", **options.reading)
+    log.info(describe(Task(None, domain)).replace("Target", "Read", 1))
+    model = options.load_model()
     scores = evaluate(model, domain, options.class_map, options.skip_unreadable)
     write_atomically(options.output, json.dumps(scores, indent=2) + "\n")
     rows = [[name, *figures.values()] for name, figures in scores["per_class"].items()]

@@ -8,8 +8,11 @@ import torch
 from pydantic import ValidationError
 
 from uda.commands.overrides import unquoted
+from uda.data.decoding import Bands, Range
+from uda.data.reading import Patterns, Reading
 from uda.errors import UdaError
 from uda.evaluation.records import RunFiles
+from uda.inference.prediction import Model, load
 from uda.runs.settings import Group, Place, explain
 
 Options = TypeVar("Options", bound=Group)
@@ -24,11 +27,20 @@ class ImageOptions(Group):
     root: Place | None = None
     domain: str | None = None
     split: str | None = None
+    path_column: str | None = None
+    include: Patterns = ()
+    exclude: Patterns = ()
+    pixel_range: Range | None = None
+    bands: Bands | None = None
     device: str = "auto"
 
     @property
-    def where(self) -> dict[str, Any]:
-        return self.model_dump(include={"root", "domain", "split"})
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Reading.model_fields))
+
+    def load_model(self) -> Model:
+        model = load(self.checkpoint, device=self.chosen_device)
+        return model.decode_as(self.pixel_range, self.bands)
 
     @property
     def chosen_device(self) -> str:

@@ -10,6 +10,7 @@ PATH_SETTING = re.compile(
     r"\+{0,2}(runs_root|run_dir|ckpt_path|start_from|cache_dir|(backbone(\.second)?|second_opinion)\.weights"
     r"|dataset\.(root|source|target|target_test|target_labelled|class_map|lists\.\w+\.root))"
 )
+TEXT_SETTING = re.compile(r"\+{0,2}dataset\.(lists\.\w+\.)?(include|exclude|(path|label)_column)")
 PATH_FLAGS = ("--config-path", "-cp", "--config-dir", "-cd")
 VALUE_FLAGS = (
     *PATH_FLAGS,
@@ -62,6 +63,8 @@ def _literal_path(override: str) -> str:
         )
     if key.startswith("trainer."):  # Any argument of Lightning's is a setting, listed or not.
         return f"++{override}"
+    if TEXT_SETTING.fullmatch(key) and value != "null":
+        return f"{key}={literal(unquoted(value))}"
     is_list = key == "dataset.source" and re.fullmatch(r"\[.*\]", value)
     if (
         not PATH_SETTING.fullmatch(key)

@@ -1,16 +1,14 @@
 """`uda predict`."""
 
 import logging
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from uda.arguments import Count
 from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
-from uda.data import read_domain
+from uda.data.inspecting import SHOWN_FAULTS
 from uda.errors import UdaError
 from uda.evaluation.spreadsheets import write_csv
-from uda.inference.prediction import load
 from uda.runs.hardware import tune_process
 from uda.runs.settings import Place
 
@@ -26,18 +24,14 @@ def run(arguments: list[str]) -> None:
     options = parse_options(arguments, Options)
     refuse_overwriting(options.output, options.checkpoint, options.images)
     tune_process()
-    images = (
-        options.images
-        if os.path.isdir(options.images)
-        else read_domain(options.images, **options.where)
-    )
-    model = load(options.checkpoint, device=options.chosen_device)
+    model = options.load_model()
     unreadable: list[str] = []
+    results = model.predict(options.images, options.top_k, unreadable.append, **options.reading)
     written = 0
 
     def rows() -> Iterator[list[object]]:
         nonlocal written
-        for result in model.predict(images, options.top_k, unreadable.append):
+        for result in results:
             written += 1
             yield [result.path, *(cell for pair in result.top for cell in pair)]
 
@@ -46,7 +40,9 @@ def run(arguments: list[str]) -> None:
     write_csv(options.output, ["path", *header], rows())
     print(f"Wrote {written:,} predictions to {options.output}")
     if unreadable:
-        message = f"Left out {len(unreadable)} unreadable images:\n  " + "\n  ".join(unreadable)
+        shown, rest = unreadable[:SHOWN_FAULTS], len(unreadable) - SHOWN_FAULTS
+        shown += [f"and {rest:,} more"] * (rest > 0)
+        message = "\n  ".join([f"Left out {len(unreadable):,} unreadable images:", *shown])
         if not options.skip_unreadable:
             raise UdaError(f"{message}\nRepair or remove them, or add skip_unreadable=true.")
         log.warning(message)

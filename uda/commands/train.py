@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +22,16 @@ from uda.errors import UdaError
 from uda.files import unwritable
 from uda.runs.composing import GROUPS, choices, compose, in_short
 
+Job = Callable[[DictConfig], None]
 
-def run(arguments: list[str], ready: Sequence[str] = ()) -> None:
+
+def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> None:
     """`ready` are overrides in Hydra's own grammar."""
     flags, overrides = split_arguments(arguments)
     sys.argv = ["uda train", *flags, *_housekeeping(), *ready, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Makes Hydra raise, instead of printing and exiting.
     try:
-        hydra.main("pkg://uda.conf", "config", version_base="1.3")(run_job)()
+        hydra.main("pkg://uda.conf", "config", version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(_shortened(error, overrides)) from error
     except OSError as error:  # Jobs report their own errors, so this is the sweep's folder.

@@ -17,6 +17,17 @@ be a model.ckpt in place of images. This is short for `uda train`, and takes the
   dataset.class_map=FILE          a CSV file of from,to that renames or merges classes
   estimate=false                  skip the accuracy estimate
   run_dir=DIR                     where to write; by default a new folder under runs""",
+    "check": """\
+uda check SOURCE [SOURCE ...] TARGET [SETTING=VALUE ...]
+
+Read the images as `uda adapt` would, and say what was found. It downloads and trains nothing.
+
+  dataset.include=, dataset.exclude=     patterns such as '*_mask.png', or [a,b] for several
+  dataset.class_level=last               which level of nested folders names the classes
+  dataset.labels_as_written=true         merge no spellings, and take NA or -1 for classes
+  dataset.bands=[0,1,2]                  which bands or pages to read
+  dataset.pixel_range=[0,4095]           the values of black and white in deep images
+  dataset.lists.source.label_column=     also .path_column, .root, .split and .domain""",
     "train": """\
 uda train [-m] [GROUP=CHOICE ...] [SETTING=VALUE ...]
 
@@ -40,7 +51,10 @@ Classify new images with a run's checkpoints/model.ckpt.
   top_k=1                 how many classes to give for each image
   skip_unreadable=false   succeed even if some files cannot be read
   root=DIR                where a list's paths start
-  domain=, split=         which rows of a CSV file to take
+  domain=, split=         which rows of a table, or which split folder, to take
+  path_column=NAME        which column names the images
+  include=, exclude=      patterns such as '*_mask.png'
+  pixel_range=, bands=    in place of the model's own, as in [0,4095] and [0,1,2]
   device=auto             cpu, cuda, cuda:1, ...""",
     "evaluate": """\
 uda evaluate checkpoint=FILE images=LABELLED [output=evaluation.json]
@@ -48,7 +62,9 @@ uda evaluate checkpoint=FILE images=LABELLED [output=evaluation.json]
 Score a saved model on labelled images.
 
   class_map=FILE          a CSV file of from,to that renames or merges the images' classes
-  skip_unreadable=, root=, domain=, split=, device=    as for `uda predict`""",
+  label_column=, class_level=, labels_as_written=    as for `uda check`
+
+It also takes the settings of `uda predict`, other than top_k.""",
     "report": """\
 uda report RUNS_DIR [output=DIR]
 

@@ -5,10 +5,11 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from uda.data.classes import UNKNOWN, misspelt, nearest, simplified, some, with_folder_names
+from uda.data.classes import UNKNOWN, misspelt, nearest, simplified, with_folder_names
 from uda.data.custom import read_domain
 from uda.data.domain import Domain, Sample, Task
-from uda.errors import UdaError
+from uda.data.spellings import without_marks
+from uda.errors import UdaError, some
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +20,7 @@ def read_answers(images: Any, **options: Any) -> Domain | None:
     answered = domain.subset(row for row, label in enumerate(domain.labels) if label is not None)
     for sample in answered.samples:
         if not sample.load and not os.path.isfile(sample.path):
-            raise UdaError(
-                f"{_place(sample)}: {sample.path} is missing. Correct or remove the row."
-            )
+            raise UdaError(f"{sample.place}: {sample.path} is missing. Correct or remove the row.")
     if not answered:
         log.warning(f"dataset.target_labelled: {domain.name} has no label yet, so it adds nothing.")
     return answered or None
@@ -29,6 +28,8 @@ def read_answers(images: Any, **options: Any) -> Domain | None:
 
 def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[Domain, list[str]]:
     """The answers in the source's spelling, each image once, and the classes that they add."""
+    answers = without_marks(answers, classes)
+    answers = answers.subset(row for row, label in enumerate(answers.labels) if label is not None)
     spelling = {simplified(name): name for name in (*classes, *[UNKNOWN] * unknown)}
     if not any(simplified(label or "") in spelling for label in answers.labels):
         folders = with_folder_names(answers)
@@ -42,15 +43,15 @@ def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[D
             if not unknown or misspelt(given, spelling.values()):
                 remedy = "a name that differs more" if unknown else "dataset.unknown=true"
                 raise UdaError(
-                    f"{_place(sample)}: {given} is not a class. The nearest is "
+                    f"{sample.place}: {given} is not a class. The nearest is "
                     f"{nearest(given, spelling.values())}. A new class needs {remedy}."
                 )
             added.append(label := spelling.setdefault(simplified(given), given))
         first = by_image.setdefault(sample.digest, replace(sample, label=label))
         if first.label != label:
             raise UdaError(
-                f"{_place(sample)}: this image is labelled {label} here, and {first.label} at "
-                f"{_place(first)}. Keep one answer."
+                f"{sample.place}: this image is labelled {label} here, and {first.label} at "
+                f"{first.place}. Keep one answer."
             )
     if added:
         log.warning(f"New classes, from dataset.target_labelled: {some(added, 30)}.")
@@ -69,7 +70,3 @@ def without_scoring_answers(task: Task) -> Task:
         if name in ("target", "target_test")
     }
     return replace(task, **unscored)
-
-
-def _place(sample: Sample) -> str:
-    return f"{sample.row[0]}, line {sample.row[1]}" if sample.row else sample.path

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from uda.data.classes import joined, simplified
+from uda.data.custom import read_domain
 from uda.data.domain import Domain, Task
-from uda.data.folders import is_litter, read_folder, walk_images
-from uda.data.locating import read_list
+from uda.data.walking import is_litter, walk_images
 from uda.errors import UdaError
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Benchmark:
                 f"dataset.root holds {self.layout}."
             )
         file = next(self._lists(folder), None)
-        domain = read_list(file, _root_of(file, folder)) if file else read_folder(folder)
+        domain = read_domain(file, root=_root_of(file, folder)) if file else read_domain(folder)
         if len(domain) != count:
             log.warning(
                 f"{folder} has {len(domain):,} images, where {self.title}'s {names[0]} has "

@@ -1,62 +1,51 @@
-"""One pass over every image before training, so that all faults are named at once."""
+"""A task, checked before training: every image can be read, and the classes match."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from uda.data.answers import match_answers, without_scoring_answers
-from uda.data.cache import SHARD_ROWS, RowCache
 from uda.data.classes import (
     UNKNOWN,
     class_names,
     match,
     numbering_of,
     simplified,
-    some,
     with_folder_names,
 )
-from uda.data.domain import Domain, Sample, Task
-from uda.data.images import why_unreadable
-from uda.data.inputs import map_in_threads
+from uda.data.decoding import FULL, Decoding
+from uda.data.domain import Domain, Task
+from uda.data.inspecting import MISSING, Fault, decoded_as, inspect_images, listing
+from uda.data.ranges import Facts
+from uda.data.summary import describe, warn_of_oddities
 from uda.errors import UdaError
-from uda.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
 
 def check_task(
-    task: Task, cache_dir: Path, skip_unreadable: bool = False, unknown: bool = False
+    task: Task,
+    cache_dir: Path,
+    skip_unreadable: bool = False,
+    unknown: bool = False,
+    decoding: Decoding = Decoding(),
+    say: Callable[[str], None] = log.info,
 ) -> Task:
-    """Decode every image not seen before, match the classes, and warn of shared images."""
-    known = RowCache(cache_dir / "readable" / "v1", (1,), np.uint8)
-    domains = list(task.splits.values())
-    faults = [_faults(domain, known) for domain in domains]
-    lines = [
-        f"  {domain.samples[row].path}: {reason}"
-        for domain, reasons in zip(domains, faults, strict=True)
-        for row, reason in reasons.items()
-    ]
-    listing = "\n".join(lines)
-    if lines and not skip_unreadable:
-        message = (
-            f"{len(lines)} images cannot be read:\n{listing}\n"
-            "Repair or remove them, or leave them out with dataset.skip_unreadable=true."
-        )
-        try:
-            match_classes(replace(task, target_labelled=None), unknown)
-        except UdaError as error:
-            message += f"\n{error}"
-        raise UdaError(message)
-    if lines:
-        log.warning(f"Left out {len(lines)} unreadable images:\n{listing}")
-    readable: dict[str, Any] = dict(zip(task.splits, map(_without, domains, faults), strict=True))
-    task = match_classes(replace(task, **readable), unknown)
-    if task.source:
-        _warn_of_shared_images(task.source, task.target)
+    """Name all faults at once, choose each domain's decoding, and `say` what was read."""
+    task = replace(task, source=task.source and _labelled_rows(task.source))
+    try:
+        decoding, found = _inspect(task, decoding, cache_dir)
+        if faults := [
+            fault for split in found.values() for fault in split if isinstance(fault, Fault)
+        ]:
+            _report(faults, task, skip_unreadable, unknown)
+        task = _decoded(task, found, decoding)
+        task = match_classes(task, unknown)
+    finally:
+        say(describe(task))
+    warn_of_oddities(task)
     return task
 
 
@@ -82,45 +71,67 @@ def match_classes(task: Task, unknown: bool = False) -> Task:
         source=source,
         target=match(task.target, classes, numbering, unknown),
         target_test=task.target_test and match(task.target_test, classes, numbering, unknown),
-        target_labelled=answers,
+        target_labelled=answers or None,
         classes=classes + [UNKNOWN] * unknown,
     )
     return without_scoring_answers(task) if answers else task
 
 
-def _faults(domain: Domain, known: RowCache) -> dict[int, str]:
-    faults: dict[int, str] = {}
-    with progress_bar(f"Checking {domain.name}", len(domain)) as bar:
-        for start in range(0, len(domain), SHARD_ROWS):
-            samples = domain.samples[start : start + SHARD_ROWS]
-            reasons = map_in_threads(partial(_fault, known=known), samples)
-            faults |= {start + row: reason for row, reason in enumerate(reasons) if reason}
-            pairs = zip(samples, reasons, strict=True)
-            if new := [sample for sample, reason in pairs if not reason and sample not in known]:
-                known.write(new, np.ones((len(new), 1)))
-            bar.update(len(samples))
-    return faults
+def _labelled_rows(source: Domain) -> Domain:
+    rows = [row for row, label in enumerate(source.labels) if label is not None]
+    if not source.from_table or len(rows) in (0, len(source)):
+        return source
+    first = next(sample for sample in source.samples if sample.label is None)
+    log.warning(
+        f"Left out {len(source) - len(rows):,} source images with no label, such as {first.place}."
+    )
+    return source.subset(rows)
 
 
-def _fault(sample: Sample, known: RowCache) -> str | None:
-    try:
-        if sample not in known:
-            sample.open(at_least=1)
-    except Exception as error:  # Decoders raise many kinds of error on damaged files.
-        return why_unreadable(sample.path, error)
-    return None
-
-
-def _without(domain: Domain, faults: dict[int, str]) -> Domain:
-    if len(faults) == len(domain):
-        raise UdaError(f"No image of {domain.name} can be read.")
-    return domain.subset(row for row in range(len(domain)) if row not in faults)
-
-
-def _warn_of_shared_images(source: Domain, target: Domain) -> None:
-    in_source = {sample.digest for sample in source.samples}
-    if shared := [sample.path for sample in target.samples if sample.digest in in_source]:
-        log.warning(
-            f"{len(shared)} target images are in the source too, which flatters target scores: "
-            f"{some(shared, 3)}."
+def _inspect(
+    task: Task, decoding: Decoding, cache_dir: Path
+) -> tuple[Decoding, dict[str, list[Facts | Fault]]]:
+    """Where no file has many bands, the chosen bands are those of ordinary images."""
+    found = {name: inspect_images(one, decoding, cache_dir) for name, one in task.splits.items()}
+    facts = (fact for split in found.values() for fact in split if isinstance(fact, Facts))
+    if not decoding.bands or any(fact.is_picked for fact in facts):
+        return decoding, found
+    if decoding.bands_of_any_image:
+        raise UdaError(
+            f"dataset.bands: no image has a band {max(decoding.bands)}, counting from 0."
         )
+    return _inspect(task, replace(decoding, bands_of_any_image=True), cache_dir)
+
+
+def _report(faults: list[Fault], task: Task, skip: bool, unknown: bool) -> None:
+    if skip:
+        log.warning(f"Left out {len(faults):,} unreadable images:\n{listing(faults)}")
+        return
+    message = (
+        f"{len(faults):,} images cannot be read:\n{listing(faults)}\n"
+        "Repair or remove them, or leave them out with dataset.skip_unreadable=true."
+    )
+    if any(fault.reason == MISSING and fault.sample.row for fault in faults):
+        message += " If they lie elsewhere, set dataset.lists.source.root (or .target.root)."
+    try:
+        match_classes(replace(task, target_labelled=None), unknown)
+    except UdaError as error:
+        message += f"\n{error}"
+    raise UdaError(message)
+
+
+def _decoded(task: Task, found: dict[str, list[Facts | Fault]], given: Decoding) -> Task:
+    """The source and the target each choose their range, and the other splits take the target's."""
+    splits: dict[str, Any] = {}
+    for name, domain in task.splits.items():
+        facts = {row: fact for row, fact in enumerate(found[name]) if isinstance(fact, Facts)}
+        if not facts:
+            raise UdaError(f"No image of {domain.name} can be read.")
+        decoding = splits["target"].decoding if name.startswith("target_") else given
+        is_set = given.integer_range is not None
+        splits[name] = decoded_as(domain.subset(facts), list(facts.values()), decoding, is_set)
+    if source := splits.get("source"):  # The model keeps the target's, or else the source's.
+        own = splits["target"].decoding
+        ranges: Any = {f"{k}_range": own.chosen(k) or source.decoding.chosen(k) for k in FULL}
+        splits["target"] = replace(splits["target"], decoding=replace(own, **ranges))
+    return replace(task, **splits)

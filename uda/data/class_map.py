@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uda.data.classes import misspelt, nearest, simplified, some, with_folder_names
+from uda.data.classes import misspelt, nearest, simplified, with_folder_names
+from uda.data.columns import read_label
 from uda.data.domain import Domain, Task
-from uda.data.lists import SEPARATORS, read_cells, read_label, read_lines
-from uda.errors import UdaError
+from uda.data.lists import SEPARATORS, read_cells, read_lines
+from uda.errors import UdaError, some
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from uda.data.domain import Domain, Sample
-from uda.errors import UdaError
+from uda.data.spellings import caseless, without_marks
+from uda.errors import UdaError, some
 
 log = logging.getLogger(__name__)
 
@@ -24,21 +25,24 @@ def class_names(source: Domain) -> list[str]:
     """The source's classes in the model's order: numbers by value, then names."""
     if unlabelled := [sample.path for sample in source.samples if sample.label is None]:
         raise UdaError(
-            f"The source needs a class for every image, and {len(unlabelled)} have none, such as "
-            f"{unlabelled[0]}. Put each image in its class's folder, or label it in the list."
+            f"The source needs a class for every image, and {len(unlabelled):,} have none, such as "
+            f"{unlabelled[0]}. Put each image in its class's folder, or label it in a table."
         )
     names = {label for label in source.labels if label is not None}
     if len(names) < 2:
         raise UdaError(
-            f"The source {source.name} has only the class {', '.join(names)}. Point to the folder "
-            "that holds the class folders, of which there must be two or more."
+            f"The source {source.name} has only the class {', '.join(names)}, and a model of one "
+            "class tells nothing. Point to the folder that holds the class folders, and check "
+            "dataset.class_map and the patterns if you set them."
         )
     return sorted(names, key=lambda name: (_number(name) is None, _number(name) or 0, name))
 
 
 def with_folder_names(domain: Domain) -> Domain:
     """A list's class numbers give way to the names of their folders, where each has its own."""
-    domain = domain.relabelled(map(_composed, domain.labels))
+    labels = set(domain.labels)
+    if len(set(map(composed, labels))) == len(labels):
+        domain = domain.relabelled(map(composed, domain.labels))
     names = _folder_names(domain)
     return domain.relabelled(names.get(label, label) for label in domain.labels)
 
@@ -55,7 +59,9 @@ def joined(sources: Sequence[Domain]) -> Domain:
         names = {label: label and spelling.get(simplified(label), label) for label in source.labels}
         samples += [replace(s, label=names[s.label], group=group) for s in source.samples]
         spelling = {simplified(name): name for name in names.values() if name} | spelling
-    return Domain("+".join(source.name for source in sources), samples)
+    notes = tuple(note for source in sources for note in source.notes)
+    name, from_table = "+".join(s.name for s in sources), any(s.from_table for s in sources)
+    return Domain(name, samples, notes=notes, from_table=from_table)
 
 
 def nearest(name: str, classes: Iterable[str]) -> str:
@@ -78,22 +84,15 @@ def misspelt(name: str, classes: Iterable[str]) -> bool:
 def simplified(name: str) -> str:
     """What is left of a name without case, separators or leading zeros."""
     number = _number(name)
-    return (
-        re.sub(r"[\s_-]", "", _composed(name) or "").casefold() if number is None else str(number)
-    )
-
-
-def some(names: Iterable[str], limit: int = 8) -> str:
-    names = list(names)
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    return re.sub(r"[\s_-]", "", caseless(name)) if number is None else str(number)
 
 
 def match(
     target: Domain, classes: list[str], numbering: dict[int | None, str], unknown: bool = False
 ) -> Domain:
     """Labels in the source's spelling. With `unknown`, those that it lacks become that class."""
-    labels = [_composed(label) for label in target.labels]
+    target, exact = without_marks(target, classes), set(classes)
+    labels = [label if label in exact else composed(label) for label in target.labels]
     if not any(labels):
         return target
     spellings = Counter(map(simplified, classes))
@@ -124,7 +123,8 @@ def match(
         )
     else:
         log.warning(
-            f"No folder of {target.name} ({some(given, 4)}) is named for a class of the source "
+            f"No {'label' if target.from_table else 'folder'} of {target.name} ({some(given, 4)}) "
+            "is named for a class of the source "
             f"({some(classes, 4)}), so its images count as unlabelled."
         )
         return target.relabelled([None] * len(target))
@@ -138,7 +138,7 @@ def match(
 def _warn_of_mismatches(name: str, found: set[str], classes: list[str], unlabelled: int) -> None:
     if extra := sorted(found - set(classes)):
         log.warning(
-            f"{name} has classes that the source lacks: {', '.join(extra)}. Their images are "
+            f"{name} has classes that the source lacks: {some(extra, 30)}. Their images are "
             "adapted on and predicted, but not scored."
         )
     if absent := [label for label in classes if label not in found]:
@@ -158,7 +158,7 @@ def _folder_names(domain: Domain) -> dict[str | None, str]:
         labels_of[folder].add(label)
     if len(pairs) != len(labels_of) or len(pairs) != len({label for label, _ in pairs}):
         return {}
-    return {label: _composed(folder) or "" for label, folder in pairs}
+    return {label: composed(folder) or "" for label, folder in pairs}
 
 
 def _all_numbers(labels: Iterable[str | None]) -> bool:
@@ -169,6 +169,6 @@ def _number(label: str | None) -> int | None:
     return int(label) if label and re.fullmatch(r"-?\d{1,18}", label) else None
 
 
-def _composed(name: str | None) -> str | None:
+def composed(name: str | None) -> str | None:
     """macOS stores an accent apart from its letter; other systems do not."""
     return None if name is None else unicodedata.normalize("NFC", name)

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from torch.utils.data import Dataset
 
-from uda.data.classes import joined
+from uda.data.classes import composed, joined
 from uda.data.domain import Domain, Sample, Task
 from uda.data.folders import read_folder
 from uda.data.images import is_image_name
 from uda.data.locating import read_list
+from uda.data.reading import Role, shared_reading
+from uda.data.spellings import tidied
 from uda.errors import UdaError
 
 
@@ -39,31 +41,30 @@ def are_several(source: Any) -> bool:
     return isinstance(source, list | tuple) and bool(source) and all(map(is_domain, source))
 
 
-def read_domain(
-    images: Any,
-    setting: str = "images",
-    *,
-    root: str | Path | None = None,
-    domain: str | None = None,
-    split: str | None = None,
-) -> Domain:
-    """Read a folder, a list or CSV file, one image, or a torch dataset.
+def read_domain(images: Any, setting: str = "images", **options: Any) -> Domain:
+    """Read a folder, a list or table, one image, or a torch dataset.
 
-    `root` is where a list's paths start; `domain` and `split` pick the rows of a CSV file.
-    `setting` names the argument in messages.
+    `root` is where a list's paths start, and `domain` and `split` pick rows or folders. The other
+    options are `path_column`, `label_column`, `class_level`, `include`, `exclude` and
+    `labels_as_written`. `setting` names the argument in messages; `dataset.source` and its like
+    also say what the domain is for.
     """
     if isinstance(images, Domain):
         return images
     if images is None or (isinstance(images, str) and not images):
         raise UdaError(f"Set {setting} to a folder of images, or to a list or CSV file.")
+    name = setting.rpartition(".")[2]
     if not isinstance(images, str | os.PathLike):
-        return Domain.from_dataset(images, setting.rpartition(".")[2])
+        return Domain.from_dataset(images, name)
+    reading = shared_reading().given({"role": name if name in get_args(Role) else None})
+    reading = reading.given(options)
     path = Path(os.path.abspath(os.path.expanduser(images)))
-    if os.path.isdir(path):
-        return read_folder(path)
     if not os.path.exists(path):
         raise UdaError(f"{setting}: {path} does not exist. Give a folder, or a list or CSV file.")
-    if is_image_name(path.name):
+    if is_image_name(path.name) and not os.path.isdir(path):
         return Domain(path.stem, [Sample(str(path))])
-    where = {"domain": domain, "split": split}
-    return read_list(path, root, {key: None if v is None else str(v) for key, v in where.items()})
+    domain = (read_folder if os.path.isdir(path) else read_list)(path, reading)
+    if reading.format_1:
+        return domain.relabelled(map(composed, domain.labels))
+    # The labels of other splits are read against the source's classes, once those are known.
+    return tidied(domain) if reading.role in ("source", "any") else domain

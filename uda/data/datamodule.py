@@ -87,6 +87,7 @@ class PairedDataModule(LightningDataModule):
         if not (names := classes or (source and class_names(source))):
             raise UdaError("With no source, the classes must be given.")
         self.classes, self.has_unknown = list(names), has_unknown
+        self.decoding = target.decoding
         self.streams: Mapping[Stream, int] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip

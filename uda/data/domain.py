@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from PIL import Image
-from torchvision.transforms.functional import to_pil_image
 
-from uda.data.images import open_image, to_rgb
+from uda.data.datasets import image_of, with_our_loader
+from uda.data.decoding import Decoding
+from uda.data.images import Source, open_image
+from uda.data.reading import shared_reading
 from uda.errors import UdaError
 
 DIGEST_BYTES = 16
@@ -27,34 +27,57 @@ class Sample:
 
     path: str
     label: str | None = None
-    load: Callable[[], Image.Image] | None = None
+    load: Callable[[], Source] | None = None
     _digest: bytes | None = field(default=None, repr=False, compare=False)
     group: int = 0
     row: tuple[Path, int] | None = field(default=None, repr=False, compare=False)
+    decoding: Decoding = field(default=Decoding(), repr=False, compare=False)
+
+    @property
+    def source(self) -> Source:
+        return self.load() if self.load else self.path
+
+    @property
+    def place(self) -> str:
+        return f"{self.row[0]}, line {self.row[1]}" if self.row else self.path
 
     def open(self, at_least: int | None = None) -> Image.Image:
-        return to_rgb(self.load()) if self.load else open_image(self.path, at_least)
+        return open_image(self.source, at_least, self.decoding)
+
+    def square(self, side: int) -> Image.Image:
+        return open_image(self.source, decoding=self.decoding, square=side)
 
     @property
     def digest(self) -> bytes:
         """A hash of the content, which caches and a run's identity use in place of the path."""
         if self._digest is None:
+            digest = hashlib.sha256()
             if self.load:
                 image = self.open()
-                content = repr(image.size).encode() + image.tobytes()
+                digest.update(repr(image.size).encode() + image.tobytes())
             else:
-                content = Path(self.path).read_bytes()
-            self._digest = hashlib.sha256(content).digest()[:DIGEST_BYTES]
+                with open(self.path, "rb") as file:
+                    while block := file.read(1 << 20):
+                        digest.update(block)
+            self._digest = digest.digest()[:DIGEST_BYTES]
         return self._digest
 
 
 @dataclass(frozen=True)
 class Domain:
-    """`from_list` says that labels were written in a file, not guessed from folder names."""
+    """`from_list` says that labels were given, not guessed from what lies in a folder.
+
+    `notes` say how it was read. In a table, a source's rows may lack a label, and labels that are
+    `is_loose` may still hold marks for none, or several spellings of one class.
+    """
 
     name: str
     samples: Sequence[Sample]
     from_list: bool = False
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    from_table: bool = False
+    is_loose: bool = False
+    decoding: Decoding = Decoding()
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -75,10 +98,11 @@ class Domain:
         """Wrap a map-style dataset of images or of (image, label) pairs.
 
         An image is a PIL image, an array [H, W] or [H, W, C], or a tensor [H, W] or [C, H, W];
-        8-bit, or floats within 0 to 1. Integer labels are named by `dataset.classes` if it exists.
+        integers, or floats within 0 to 1. Integer labels are named by `dataset.classes`, if any.
         """
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
             raise UdaError(f"{name} must be a folder, a list file, or a dataset with a length.")
+        dataset = dataset if shared_reading().format_1 else with_our_loader(dataset)
         names = getattr(dataset, "classes", None)
         samples = []
         for row in range(len(dataset)):
@@ -86,7 +110,7 @@ class Domain:
             label = item[1] if isinstance(item, tuple | list) and len(item) > 1 else None
             if label is not None and not isinstance(label, str):
                 label = str(names[int(label)] if names and int(label) >= 0 else int(label))
-            samples.append(Sample(f"{name}[{row}]", label, partial(_image_of, dataset, row)))
+            samples.append(Sample(f"{name}[{row}]", label, partial(image_of, dataset, row)))
         return cls(name, samples, from_list=True)
 
 
@@ -109,20 +133,3 @@ class Task:
     @property
     def splits(self) -> dict[str, Domain]:
         return {name: split for name, split in vars(self).items() if isinstance(split, Domain)}
-
-
-def _image_of(dataset: Any, row: int) -> Image.Image:
-    item = dataset[row]
-    image = item[0] if isinstance(item, tuple | list) else item
-    if isinstance(image, Image.Image):
-        return image
-    if isinstance(image, str | Path):
-        return open_image(image)
-    pixels = torch.as_tensor(image)
-    if isinstance(image, np.ndarray) and pixels.ndim == 3:
-        pixels = pixels.permute(2, 0, 1)
-    if pixels.is_floating_point():
-        if pixels.min() < 0 or pixels.max() > 1:
-            raise ValueError("floats must lie within 0 to 1; leave normalising to uda")
-        pixels = (pixels * 255).round().to(torch.uint8)
-    return to_pil_image(pixels)

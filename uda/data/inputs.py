@@ -94,7 +94,7 @@ class Pixels:
         return self.preprocessing(stored)
 
     def _square(self, sample: Sample) -> np.ndarray:
-        return self.preprocessing.square(sample.open())
+        return np.asarray(sample.square(self.preprocessing.resize))
 
     def _decode(self, samples: list[Sample]) -> np.ndarray:
         return np.stack(map_in_threads(self._square, samples))

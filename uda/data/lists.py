@@ -1,14 +1,26 @@
-"""The rows of an image list: `path label` lines, or a table with or without a header."""
+"""The rows of an image list: `path label` lines, a table, or JSON."""
 
 import csv
 import io
+import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+from uda.data.columns import (
+    ID_COLUMNS,
+    PATH_COLUMNS,
+    Body,
+    Row,
+    Rows,
+    column_key,
+    read_label,
+    table_rows,
+)
 from uda.data.images import EXTENSIONS, is_image_name
+from uda.data.reading import Reading
 from uda.errors import UdaError
 
 log = logging.getLogger(__name__)
@@ -16,47 +28,25 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
 SEPARATORS = ",;\t|"
-PATH_COLUMNS = (
-    *("path", "imagepath", "filepath", "imgpath", "filename", "file", "image", "img"),
-    *("imagename", "imagefile"),
-)
-LABEL_COLUMNS = (
-    *("classname", "labelname", "category", "class", "label", "y", "target"),
-    *("labels", "classid", "labelid"),
-)
+HEADER_LINES = 20
 
 _EXTENSION = rf"\.(?:{'|'.join(EXTENSIONS)})"
 _AFTER_PATH = re.compile(rf"{_EXTENSION}\"? *([{SEPARATORS}]|$)", re.IGNORECASE)
 _PLAIN_ROW = re.compile(rf"\"?(.*{_EXTENSION})\"?(?:\s+(.*))?", re.IGNORECASE)
 _MENTIONS_IMAGE = re.compile(rf"{_EXTENSION}\b", re.IGNORECASE)
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\n\x0e-\x1f]")
 _NUMBER = r"[-+]?\d+(?:[.,]\d*)?(?:e[-+]?\d+)?"
 
 
-class Row(NamedTuple):
-    line: int
-    path: str
-    label: str | None
-
-
-def read_rows(file: Path, where: Mapping[str, str | None] | None = None) -> list[Row]:
-    """`where` picks the rows of a table by its `domain` and `split` columns."""
+def read_rows(file: Path, reading: Reading) -> Rows:
     lines = read_lines(file)
-    where = dict(where or {})
-    first = next((row for row, line in enumerate(lines) if _MENTIONS_IMAGE.search(line)), None)
-    if first is None:
-        raise UdaError(f"{file} names no image. Each row needs a path such as cat/001.jpg.")
     try:
-        if header := _find_header(lines[:first]):
-            rows = list(_table_rows(file, lines, *header, where))
-        elif any(where.values()):
-            raise UdaError(f"{file} has no header, so rows cannot be chosen by domain or split.")
-        else:
-            rows = list(_headerless_rows(file, lines, first))
+        rows, notes = _parse(file, lines, reading)
     except csv.Error as error:
         raise UdaError(f"{file} is not a valid table ({error}). Check its quotes.") from error
+    has_extensions = any(is_image_name(row.path) for row in rows)
     for row in rows:
-        if not is_image_name(row.path):
+        if not row.path or (has_extensions and row.path.casefold() in ("total", "sum")):
             raise UdaError(f"{file}, line {row.line}: {row.path!r} is not the path of an image.")
         if row.label and _CONTROL_CHARACTER.search(row.label):
             raise UdaError(
@@ -65,7 +55,7 @@ def read_rows(file: Path, where: Mapping[str, str | None] | None = None) -> list
             )
     if not rows:
         raise UdaError(f"{file} names no image in its path column.")
-    return rows
+    return Rows(rows, notes)
 
 
 def read_lines(file: Path) -> list[str]:
@@ -85,40 +75,65 @@ def read_lines(file: Path) -> list[str]:
     return io.StringIO(text).readlines()
 
 
-def _key(column: str) -> str:
-    return re.sub(r"[\W_]", "", column).casefold()
-
-
 def read_cells(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and trimmed cells, without empty rows."""
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     before = 0
     for cells in reader:
-        if reader.line_num > before + 1 and _MENTIONS_IMAGE.search(
-            "".join(cells).split("\n", 1)[-1]
-        ):
+        spans_lines = reader.line_num > before + 1
+        later = " ".join(cell.partition("\n")[2] for cell in cells) if spans_lines else ""
+        is_last = reader.line_num == len(lines) - start
+        is_open = spans_lines and is_last and "".join(lines[start + before :]).count('"') % 2
+        if is_open or _MENTIONS_IMAGE.search(later):
             raise csv.Error(f"a quote opened on line {start + before + 1} swallows later rows")
         before = reader.line_num
         if any(cell.strip() for cell in cells):
             yield start + before, [cell.strip() for cell in cells]
 
 
-def _find_header(lines: list[str]) -> tuple[int, str] | None:
-    """The last line before the images that names a path column, and its separator."""
-    for row in reversed(range(len(lines))):
-        line = lines[row].strip()
-        by_use = sorted(SEPARATORS, key=line.count, reverse=True)
-        for separator in by_use:
-            if {_key(column) for column in line.split(separator)} & set(PATH_COLUMNS):
-                return row, separator
+def _parse(file: Path, lines: list[str], reading: Reading) -> Rows:
+    opening = "".join(lines[:HEADER_LINES]).lstrip()
+    if re.match(r'(\[\s*)?\{\s*"', opening):
+        return table_rows(file, *_json_table(file, lines, opening[0] == "["), reading)
+    first = next((row for row, line in enumerate(lines) if _MENTIONS_IMAGE.search(line)), None)
+    if header := _find_header(lines, first, reading):
+        return table_rows(file, *_text_table(file, lines, *header), reading)
+    if first is None:
+        raise UdaError(
+            f"{file} names no image. Each row needs a path such as cat/001.jpg, or an id under a "
+            f"header such as id,label. {reading.setting('path_column')}=NAME names another column."
+        )
+    if reading.domain or reading.split or reading.path_column or reading.label_column:
+        raise UdaError(f"{file} has no header, so its columns cannot be chosen by name.")
+    rows = list(_headerless_rows(file, lines, first, reading))
+    for row in rows:
+        if not is_image_name(row.path):
+            raise UdaError(f"{file}, line {row.line}: {row.path!r} is not the path of an image.")
+    return Rows(rows, ["a list with no header"])
+
+
+def _find_header(lines: list[str], first: int | None, reading: Reading) -> tuple[int, str] | None:
+    """The row and separator of the line that names a path column, before the `first` image."""
+    above = range(min(len(lines), HEADER_LINES)) if first is None else range(first)[::-1]
+    chosen = {column_key(name) for name in (reading.path_column, reading.label_column) if name}
+    known = [chosen, set(PATH_COLUMNS), *[set(ID_COLUMNS)] * (not reading.format_1)]
+    for names in filter(None, known):
+        for row in above:
+            for separator in sorted(SEPARATORS, key=lines[row].count, reverse=True):
+                if set(map(column_key, lines[row].split(separator))) & names:
+                    return row, separator
+    # Names that we do not know are a header too, if the rows below have as many cells.
+    for row in above if first is not None and not reading.format_1 else ():
+        separator = max(SEPARATORS, key=lines[row].count)
+        if titles := [cell for cell in next(csv.reader([lines[row]], delimiter=separator)) if cell]:
+            _, cells = next(read_cells(lines, first or 0, separator))
+            is_table = 1 < len(titles) <= len(cells) and not lines[row].startswith("#")
+            return (row, separator) if is_table else None
     return None
 
 
-def _table_rows(
-    file: Path, lines: list[str], start: int, separator: str, where: Mapping[str, str | None]
-) -> Iterator[Row]:
+def _text_table(file: Path, lines: list[str], start: int, separator: str) -> tuple[list[str], Body]:
     (_, header), *body = read_cells(lines, start, separator)
-    columns = [_key(column) for column in header]
     body = [(line, cells) for line, cells in body if cells != header]
     for line, cells in body:
         if any(cells[len(header) :]):
@@ -127,43 +142,43 @@ def _table_rows(
                 f"a cell that contains {separator!r}."
             )
         cells += [""] * (len(header) - len(cells))
-    for name in ("domain", "split"):
-        body = _choose(file, body, columns, name, where.get(name))
-    path, label = (_column(file, columns, names) for names in (PATH_COLUMNS, LABEL_COLUMNS))
-    if label is None and len(header) > 1:
-        log.warning(
-            f"{file.name} is read as unlabelled, since none of its columns ({', '.join(header)}) "
-            "is named `label` or `class`."
-        )
-    for line, cells in body:
-        yield Row(line, cells[path or 0], None if label is None else read_label(cells[label]))
+    return header, body
 
 
-def _column(file: Path, columns: list[str], names: tuple[str, ...]) -> int | None:
-    name = next((name for name in names if name in columns), None)
-    if name and columns.count(name) > 1:
-        raise UdaError(f"{file} has two columns named {name}. Rename or remove one.")
-    return None if name is None else columns.index(name)
-
-
-def _choose(
-    file: Path, body: list[tuple[int, list[str]]], columns: list[str], name: str, value: str | None
-) -> list[tuple[int, list[str]]]:
-    if name not in columns:
-        if value:
-            raise UdaError(f"{file} has no {name} column in which to look for {value}.")
-        return body
-    column = columns.index(name)
-    values = sorted({cells[column].casefold() for _, cells in body} - {""})
-    if (value.casefold() not in values) if value else len(values) > 1:
+def _json_table(file: Path, lines: list[str], is_array: bool) -> tuple[list[str], Body]:
+    """One object on each line, or an array of them, whose places then stand for lines."""
+    records, line = [], 0
+    try:
+        for line, text in enumerate(["".join(lines)] if is_array else lines, start=1):
+            if text.strip():
+                parsed = json.loads(text)
+                items = enumerate(parsed, start=1) if is_array else [(line, parsed)]
+                records += [(place, _flat(item)) for place, item in items]
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        place = getattr(error, "lineno", line) if is_array else line
         raise UdaError(
-            f"The {name} column of {file} holds {', '.join(values)}. Choose one with "
-            f"dataset.lists.source.{name}=NAME, or likewise for target."
-        )
-    return [row for row in body if not value or row[1][column].casefold() == value.casefold()]
+            f"{file}, line {place}: not JSON Lines, with one object for each image, nor an array "
+            f"of such objects ({getattr(error, 'msg', error)})."
+        ) from error
+    header = list(dict.fromkeys(name for _, record in records for name in record))
+    return header, [(line, [_text(record.get(n)) for n in header]) for line, record in records]
 
 
-def _headerless_rows(file: Path, lines: list[str], first: int) -> Iterator[Row]:
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    """Label Studio's full export nests the image under `data`, and choices under `annotations`."""
+    if not isinstance(record.get("data"), dict):
+        return record
+    kept = (one for one in record.get("annotations", ()) if not one.get("was_cancelled"))
+    values = (result["value"] for one in kept for result in one["result"])
+    choices = {choice for value in values for choice in value.get("choices", ())}
+    return record["data"] | {"choice": sorted(choices)}
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
+
+
+def _headerless_rows(file: Path, lines: list[str], first: int, reading: Reading) -> Iterator[Row]:
     if above := [line.strip() for line in lines[:first] if line.strip() and line[0] != "#"]:
         log.warning(f"{file.name}: passing over {above[-1]!r}, above the first image.")
     match = _AFTER_PATH.search(lines[first].strip())
@@ -180,7 +195,7 @@ def _headerless_rows(file: Path, lines: list[str], first: int) -> Iterator[Row]:
                 f"{file}, line {line}: extra columns make the label ambiguous. Keep a path and a "
                 "label only, or add a header that names the columns `path` and `label`."
             )
-        yield Row(line, path, read_label(labels[0]) if labels else None)
+        yield Row(line, path, read_label(labels[0], reading) if labels else None)
 
 
 def _plain_cells(text: str) -> list[str]:
@@ -190,10 +205,3 @@ def _plain_cells(text: str) -> list[str]:
     path, rest = match[1], (match[2] or "").strip('"')
     has_extra_numbers = re.fullmatch(rf"{_NUMBER}(\s+{_NUMBER})+|.*\s-?\d+\.\d+", rest)
     return [path, *(rest.split() if has_extra_numbers else [rest])]
-
-
-def read_label(cell: str) -> str | None:
-    """Spreadsheets and pandas write the class 3 as 3.0, and we write =x as '=x."""
-    cell = re.sub(r"^'(?=[=+@-])", "", cell)
-    whole = re.fullmatch(r"(-?\d+)[.,]0+", cell)
-    return whole[1] if whole else cell or None

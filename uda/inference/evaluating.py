@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 from uda.data import Domain, Task
 from uda.data.class_map import apply_class_map
-from uda.data.classes import match, some
-from uda.errors import UdaError
+from uda.data.classes import match
+from uda.errors import UdaError, some
 from uda.evaluation import metrics
 from uda.inference.prediction import Model
 

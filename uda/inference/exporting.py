@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from uda.data.decoding import FULL
 from uda.errors import UdaError
 from uda.files import replacing, write_atomically
 from uda.inference.prediction import Model
@@ -24,7 +25,8 @@ def check_exportable(path: Path) -> None:
 def export(model: Model, path: str | Path) -> None:
     """`images` [batch, 3, size, size], normalised → `probabilities` [batch, K].
 
-    `classes` and `preprocessing` travel as JSON: in ONNX's metadata, or as a program's extra files.
+    `classes`, `preprocessing` and `decoding` travel as JSON: in ONNX's metadata, or as a program's
+    extra files.
     """
     check_exportable(path := Path(path))
     size, device = model.preprocessing.size, next(model.parameters()).device
@@ -35,6 +37,10 @@ def export(model: Model, path: str | Path) -> None:
     metadata = {
         "classes": json.dumps(model.classes),
         "preprocessing": json.dumps(asdict(model.preprocessing)),
+        "decoding": json.dumps(
+            model.decoding.stored()
+            | {f"{kind}_range": model.decoding.range_of(kind) for kind in FULL}
+        ),
     }
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():

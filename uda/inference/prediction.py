@@ -1,8 +1,10 @@
 """A trained model on new images, from its checkpoint alone."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +15,12 @@ from torch import nn
 
 from uda.callbacks.storage import read_checkpoint
 from uda.data import Domain, Preprocessing, Sample, read_domain
-from uda.data.folders import walk_images
+from uda.data.decoding import Bands, Decoding, Range
 from uda.data.images import why_unreadable
 from uda.data.inputs import map_in_threads
+from uda.data.inspecting import for_new_images
+from uda.data.reading import Reading
+from uda.data.walking import walk_images
 from uda.errors import UdaError
 from uda.evaluation.passes import IMAGES_PER_BATCH
 from uda.functional.statistics import Statistics
@@ -25,6 +30,8 @@ from uda.networks.calibration import Calibration
 from uda.networks.libraries import import_subclass
 from uda.networks.traced import Traced
 from uda.progress import progress_bar
+
+RANGE_SAMPLE = 64
 
 
 class Prediction(NamedTuple):
@@ -55,27 +62,49 @@ class Model(nn.Module):
         stored = stored or {}
         self.calibration = Calibration(**stored["calibration"]) if "calibration" in stored else None
         self.has_unknown: bool = stored.get("has_unknown", False)
+        self.decoding = (
+            Decoding.from_checkpoint(stored) if stored else getattr(method, "decoding", Decoding())
+        )
+        self._range_is_set = False
         self.statistics: dict[str, Statistics] = stored.get("statistics", {})
 
     @property
     def known_classes(self) -> list[str]:
         return self.classes[:-1] if self.has_unknown else self.classes
 
+    def decode_as(self, pixel_range: Range | None = None, bands: Bands | None = None) -> "Model":
+        """Read new images with this range and these bands, in place of the stored ones."""
+        if pixel_range:
+            self._range_is_set = True
+            self.decoding = replace(
+                self.decoding, integer_range=pixel_range, float_range=pixel_range
+            )
+        if bands:
+            self.decoding = replace(self.decoding, bands=tuple(bands), bands_of_any_image=True)
+        return self
+
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         logits = self.head(features := self.backbone(images)).logits
         return self.calibration(features, logits) if self.calibration else logits.softmax(dim=1)
 
     def predict(
-        self, images: Any, top_k: int = 1, on_unreadable: Callable[[str], None] | None = None
+        self,
+        images: Any,
+        top_k: int = 1,
+        on_unreadable: Callable[[str], None] | None = None,
+        **reading: Any,
     ) -> Iterator[Prediction]:
         """Predictions in input order, a batch at a time.
 
         `images` is a folder, a list file, a dataset, or one image. An unreadable file raises,
-        unless `on_unreadable` is there to take its message.
+        unless `on_unreadable` is there to take its message. `reading` is for `read_domain`.
         """
         if top_k < 1:
             raise UdaError(f"top_k={top_k}: choose 1 to {len(self.classes)}.")
-        samples, count = _samples(images)
+        every, count = _samples(images, reading)
+        spread = list(itertools.islice(every(), 0, None, math.ceil(count / RANGE_SAMPLE) or 1))
+        decoding = for_new_images(self.decoding, spread, self._range_is_set)
+        samples = (replace(sample, decoding=decoding) for sample in every())
         return self._stream(samples, count, min(top_k, len(self.classes)), on_unreadable)
 
     def _stream(
@@ -105,7 +134,7 @@ class Model(nn.Module):
 
     def _square(self, sample: Sample) -> np.ndarray | str:
         try:
-            return self.preprocessing.square(sample.open())
+            return np.asarray(sample.square(self.preprocessing.resize))
         except Exception as error:  # Decoders raise many kinds of error on damaged files.
             return f"{sample.path}: {why_unreadable(sample.path, error)}"
 
@@ -165,13 +194,15 @@ def _traced_parts(stored: dict[str, Any], backbone: Backbone | dict[str, Any]) -
     return Parts(built, Traced(stored["traced_head"]), stored["classes"], preprocessing)
 
 
-def _samples(images: Any) -> tuple[Iterator[Sample], int]:
-    """A folder is walked twice, to count and to predict, so that its paths are never all held."""
+def _samples(images: Any, options: dict[str, Any]) -> tuple[Callable[[], Iterator[Sample]], int]:
+    """A folder is walked anew for each pass, so that its paths are never all held."""
+    reading = Reading(role="predict").given(options)
     if isinstance(images, str | Path) and os.path.isdir(folder := os.path.expanduser(images)):
         folder = os.path.abspath(folder)
-        if count := sum(1 for _ in walk_images(folder)):
-            return map(Sample, walk_images(folder)), count
+        if not reading.split and (count := sum(1 for _ in walk_images(folder, reading))):
+            return lambda: map(Sample, walk_images(folder, reading)), count
     if isinstance(images, list | tuple) and all(isinstance(i, str | Path) for i in images):
         images = Domain("images", [Sample(os.fspath(path)) for path in images])
-    domain = read_domain([images] if isinstance(images, Image.Image) else images)
-    return iter(domain.samples), len(domain)
+    images = [images] if isinstance(images, Image.Image) else images
+    domain = read_domain(images, role="predict", **options)
+    return lambda: iter(domain.samples), len(domain)

@@ -9,6 +9,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from uda.callbacks.storage import FORMAT_VERSION
+from uda.data.decoding import Decoding
 from uda.data.transforms import Preprocessing
 from uda.errors import UdaError
 from uda.networks import Backbone, Head
@@ -32,7 +33,7 @@ class Persistent(LightningModule):
             backbone = Backbone.from_spec(backbone)
         self.backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
         self.classes: list[str] = []
-        self.preprocessing = Preprocessing()
+        self.preprocessing, self.decoding = Preprocessing(), Decoding()
         self.stored_extras: dict[str, Any] = {}  # What a run works out after training.
 
     @classmethod
@@ -42,6 +43,7 @@ class Persistent(LightningModule):
     def setup(self, stage: str) -> None:
         if data := getattr(self.trainer, "datamodule", None):
             self.classes, self.preprocessing = data.classes, data.preprocessing
+            self.decoding = getattr(data, "decoding", self.decoding)
 
     def trained_state(self) -> dict[str, Tensor]:
         """The state dict, without the backbone's tensors that training leaves as they are."""
@@ -72,10 +74,12 @@ class Persistent(LightningModule):
         checkpoint.update(self.stored_extras)
         checkpoint["classes"] = self.classes
         checkpoint["preprocessing"] = asdict(self.preprocessing)
+        checkpoint["decoding"] = self.decoding.stored()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.classes = checkpoint["classes"]
         self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
+        self.decoding = Decoding.from_checkpoint(checkpoint)
         state = checkpoint["state_dict"]
         if any(f"backbone.{name}" not in state for name in self.backbone.fixed_tensors()):
             backbone = _pretrained(self.backbone) if self._awaits_weights else self.backbone

@@ -1,17 +1,13 @@
 """From groups of settings to the task, the backbone, the batches and the method."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from uda.data import Domain, PairedDataModule, Preprocessing, Task, read_domain
-from uda.data.answers import read_answers
-from uda.data.checks import check_task
-from uda.data.class_map import apply_class_map
+from uda.data import Domain, PairedDataModule, Preprocessing, Task
 from uda.errors import UdaError
 from uda.evaluation.embedding import Embed
 from uda.functional.schedules import derive_seed
@@ -22,25 +18,6 @@ from uda.networks.pairs import MEMBER_SHARE, Pair
 from uda.runs.settings import BackboneSettings, DatasetSettings, MethodSettings, NetworkSettings
 
 log = logging.getLogger(__name__)
-
-
-def load_task(
-    dataset: DatasetSettings, name: str | None, cache_dir: Path, start: Model | None = None
-) -> Task:
-    """`start` gives the classes where there is no source."""
-    task, lists = dataset.load(name), (dataset.model_extra or {}).get("lists", {})
-    if start and not task.source:
-        task = replace(task, classes=start.known_classes)
-    if dataset.target_test is not None:
-        options = lists.get("target_test", {})
-        test = read_domain(dataset.target_test, "dataset.target_test", **options)
-        task = replace(task, target_test=test)
-    if dataset.target_labelled is not None:
-        answers = read_answers(dataset.target_labelled, **lists.get("target_labelled", {}))
-        task = replace(task, target_labelled=answers)
-    if dataset.class_map:
-        task = apply_class_map(task, dataset.class_map)
-    return check_task(task, cache_dir, dataset.skip_unreadable, dataset.unknown)
 
 
 def content_order(domain: Domain) -> list[int]:

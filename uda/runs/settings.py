@@ -21,7 +21,9 @@ from uda.arguments import (
 )
 from uda.data.cache import default_cache_dir
 from uda.data.custom import are_several
+from uda.data.decoding import Bands, Range
 from uda.data.domain import Task
+from uda.data.reading import Level, Patterns
 from uda.data.transforms import Crop
 from uda.errors import UdaError
 from uda.evaluation.records import RunFiles
@@ -32,6 +34,7 @@ from uda.runs.composing import GROUPS
 
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
+MAX_BATCH, MAX_BATCH_PIXELS = 16_384, 2**28
 DOMAINS = ("source", "target", "target_test", "target_labelled")
 # Arguments of Lightning's Trainer that leave the result as it is.
 OBSERVING = (
@@ -73,7 +76,7 @@ class DatasetSettings(Group, extra="allow"):
 
     loader: str = Field(alias="_target_")
     name: str
-    batch_size: Count
+    batch_size: Annotated[Count, Field(le=MAX_BATCH)]
     steps_per_epoch: Count | None
     epoch_over: Literal["larger", "smaller"]
     crop: Crop
@@ -85,7 +88,13 @@ class DatasetSettings(Group, extra="allow"):
     class_map: Place | None = None
     unknown: bool = False
     skip_unreadable: bool
-    num_workers: Whole
+    include: Patterns = ()
+    exclude: Patterns = ()
+    class_level: Level | None = None
+    labels_as_written: bool = False
+    bands: Bands | None = None
+    pixel_range: Range | None = None
+    num_workers: Annotated[Whole, Field(le=256)]
     default_task: str | None = None
     tasks: Any = None
     freezes_backbone: bool = False
@@ -94,6 +103,14 @@ class DatasetSettings(Group, extra="allow"):
     def protocol_name(self) -> str | None:
         protocol = (self.model_extra or {}).get("protocol")
         return None if protocol == "closed" else protocol
+
+    @property
+    def sets_the_reading(self) -> bool:
+        """Whether a setting is in use that format 1 did not have."""
+        shared = self.include, self.exclude, self.class_level, self.labels_as_written
+        lists = (self.model_extra or {}).get("lists", {}).values()
+        own = (v for one in lists for k, v in one.items() if k not in ("root", "domain", "split"))
+        return any((*shared, self.bands, self.pixel_range, *own))
 
     def load(self, task: str | None) -> Task:
         try:
@@ -237,6 +254,12 @@ class Settings(Group):
             raise UdaError("Set seed=N, not method.seed.")
         if self.dataset.batch_size < 2:
             raise UdaError("dataset.batch_size must be at least 2, for batch norm to have a batch.")
+        most = MAX_BATCH_PIXELS // self.dataset.image_size**2
+        if self.dataset.batch_size > most and not self.backbone.is_cached:
+            raise UdaError(
+                f"dataset.batch_size={self.dataset.batch_size} is past the limit of {most:,} "
+                f"images of {self.dataset.image_size} pixels. Lower it."
+            )
         if self.selection == "source_validation_accuracy" and not self.dataset.holdout:
             raise UdaError(f"selection={self.selection} needs a hold-out: add dataset.holdout=0.1.")
         if self.compare_with_source_only and not self.backbone.frozen:

@@ -31,9 +31,10 @@ from uda.runs import assembly
 from uda.runs.cluster import Placement, place
 from uda.runs.comparison import train_source_only
 from uda.runs.concluding import conclude
+from uda.runs.finding import find_run
 from uda.runs.finishing import finish
-from uda.runs.folder import RunFolder, default_path
-from uda.runs.identity import as_begun, identify
+from uda.runs.folder import RunFolder
+from uda.runs.identity import as_begun
 from uda.runs.recall import recalled_source, with_recall
 from uda.runs.second_opinion import second_opinion
 from uda.runs.settings import Settings
@@ -74,16 +75,10 @@ def train(
         settings = _starting_from(start, settings)
         start.backbone.set_frozen(settings.backbone.frozen)
     dataset, method = settings.dataset, settings.method
-    task = assembly.load_task(dataset, settings.task, settings.cache, start)
-    method.cls.check_fits(method.arguments, len(task.classes or ()), dataset.batch_size)
     build = partial(assembly.build_backbone, settings.backbone, dataset.image_size, settings.seed)
     backbone = start.backbone if start else None if own_backbone is None else build(own_backbone)
-    identity = identify(settings, task, backbone.fingerprint() if backbone else None)
-    name = task.name or settings.task
-    name = name or f"{task.source.name if task.source else 'model'}-{task.target.name}"
-    names = dataset.name, name, method.name, settings.backbone.label
-    path = settings.run_dir or default_path(settings.runs_root, identity, *names)
-    folder = RunFolder(path, identity, method.defaults)
+    task, name, folder = find_run(settings, start, backbone.fingerprint() if backbone else None)
+    method.cls.check_fits(method.arguments, len(task.classes or ()), dataset.batch_size)
     folder.refuse_another_run()
     if folder.result.exists():
         return Run(folder.path, skipped=True)

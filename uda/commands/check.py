@@ -1,0 +1,28 @@
+"""`uda check`: read the images as `uda adapt` would, say what was read, and stop."""
+
+import sys
+
+from omegaconf import DictConfig
+
+from uda.commands import adapt
+from uda.commands.console import print_error
+from uda.errors import UdaError
+from uda.runs.composing import resolved
+
+
+def run(arguments: list[str]) -> None:
+    adapt.run(arguments, "check", _check)
+
+
+def _check(config: DictConfig) -> None:
+    from uda.inference.prediction import load
+    from uda.runs.settings import Settings
+    from uda.runs.tasks import load_task
+
+    try:
+        settings = Settings.parse(resolved(config))
+        start = load(settings.start_from) if settings.start_from else None
+        load_task(settings.dataset, settings.task, settings.cache, start, say=print)
+    except UdaError as error:  # Hydra would add its overrides to the message.
+        print_error(error)
+        sys.exit(1)

@@ -1,0 +1,93 @@
+"""Labels as people type them into tables: marks for no label, and several spellings of a class."""
+
+import logging
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from uda.data.domain import Domain
+from uda.errors import some
+
+log = logging.getLogger(__name__)
+
+MARKS = {
+    *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null"),
+    *("Null", "None", "none", "NONE", "\\N", "-1", "?", "-"),
+}
+AS_WRITTEN = "dataset.labels_as_written=true"
+
+
+def caseless(name: str) -> str:
+    """Equal for names that differ only by case, or by any Unicode normal form."""
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+
+
+def without_marks(domain: Domain, classes: Collection[str] = ()) -> Domain:
+    """A table's marks for no label become None, unless they are among `classes`."""
+    if not domain.is_loose:
+        return domain
+    marks = _marks(domain) - set(classes)
+    if marks:
+        count = sum(label in marks for label in domain.labels)
+        log.warning(
+            f"{domain.name}: {some(sorted(marks))} is read as no label, on {count:,} rows. If it "
+            f"is a class, set {AS_WRITTEN}."
+        )
+        domain = domain.relabelled(None if label in marks else label for label in domain.labels)
+    return domain
+
+
+def tidied(domain: Domain) -> Domain:
+    """Without marks, and with each class in its commonest spelling."""
+    if not domain.is_loose:
+        return domain
+    domain = without_marks(domain)
+    counts, spellings = Counter(filter(None, domain.labels)), defaultdict(list)
+    for name in sorted(counts, key=lambda name: (-counts[name], name != name.lower(), name)):
+        spellings[caseless(name)].append(name)
+    if merged := [names for names in spellings.values() if len(names) > 1]:
+        log.warning(
+            f"{domain.name}: {some(' = '.join(names) for names in merged)}: each is read as one "
+            f"class. To keep them apart, set {AS_WRITTEN}."
+        )
+    names = {name: group[0] for group in spellings.values() for name in group}
+    labels = (label and names[label] for label in domain.labels)
+    return replace(domain.relabelled(labels), is_loose=False)
+
+
+def near_duplicates(classes: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs that differ by case, separators, accents, a plural, or a slip of one letter."""
+    by_form: dict[str, list[str]] = defaultdict(list)
+    for name in classes:
+        letters = unicodedata.normalize("NFKD", caseless(name))
+        plain = re.sub(r"[\s_.'\u0300-\u036f\u200b-\u200d]|(?<=.)-", "", letters)
+        plain = plain if re.search(r"[^\d.-]", letters) else letters.lstrip("0")
+        forms = {plain, plain.removesuffix("s") if len(plain) > 3 else plain}
+        for at, letter in enumerate(plain if len(plain) > 3 else ""):
+            if letter.isalpha() and at:
+                forms.add(plain[:at] + "".join(sorted(plain[at : at + 2])) + plain[at + 2 :])
+                if len(plain) > 5:
+                    forms.add(plain[:at] + plain[at + 1 :])
+        for form in forms:
+            by_form[form].append(name)
+    return sorted({(names[0], other) for names in by_form.values() for other in names[1:]})
+
+
+def _marks(domain: Domain) -> set[str]:
+    labels = set(filter(None, domain.labels))
+    marks = labels & MARKS
+    # A mark is a class where it has a folder, or stands among its own kind.
+    marks -= {
+        s.label for s in domain.samples if s.label in marks and Path(s.path).parent.name == s.label
+    }
+    rest = labels - marks
+    if any(re.fullmatch(r"-\d+", label) for label in rest) or rest in ({"1"}, {"+1"}):
+        marks.discard("-1")
+    if any(re.fullmatch(r"\W", label) for label in rest):
+        marks -= {"?", "-"}
+    return marks | {
+        label for label in labels if re.fullmatch(r"(?i)unlabell?ed|no[ _]label", label)
+    }

@@ -1,0 +1,105 @@
+"""What was read, and what in it looks like a mistake."""
+
+import logging
+import os
+import re
+from collections import Counter, defaultdict
+
+from uda.data.domain import Domain, Task
+from uda.data.spellings import near_duplicates
+from uda.errors import some
+
+log = logging.getLogger(__name__)
+
+SMALL_CLASS = 5
+SHOWN_CLASSES = 40
+TITLES = {
+    "source": "Source",
+    "target": "Target",
+    "target_test": "Test set",
+    "target_labelled": "Labelled target",
+}
+_MASK = re.compile(r"[_ .-]?(?<![a-z])(masks?|seg|segmentations?|gt|labels?)(?![a-z])[_ .-]?")
+
+
+def describe(task: Task) -> str:
+    lines = []
+    for split, domain in task.splits.items():
+        counts = Counter(domain.labels)
+        unlabelled = counts.pop(None, 0)
+        line = f"{TITLES[split]} {domain.name}: {_count(len(domain), 'image')}"
+        line += f" in {_count(len(counts), 'class')}" if counts else ", unlabelled"
+        lines.append(line + f", {unlabelled:,} with no label" * bool(counts and unlabelled))
+        lines += [f"  {note}" for note in domain.notes]
+        order = {name: row for row, name in enumerate(task.classes or ())}
+        names = sorted(filter(None, counts), key=lambda name: (order.get(name, len(order)), name))
+        if names:
+            lines.append(f"  {some((f'{n} ({counts[n]:,})' for n in names), SHOWN_CLASSES)}")
+    return "\n".join(lines)
+
+
+def warn_of_oddities(task: Task) -> None:
+    for domain in task.splits.values():
+        _warn_of_masks(domain)
+        _warn_of_twice_labelled(domain)
+    for first, second, harm in (
+        ("target", "source", "flatters target scores"),
+        ("target_test", "source", "flatters its scores"),
+    ):
+        if first in task.splits and second in task.splits:
+            _warn_of_shared(first, task.splits[first], task.splits[second], harm)
+    if task.source:
+        counts = Counter(filter(None, task.source.labels))
+        if small := [f"{name} ({n})" for name, n in sorted(counts.items()) if n < SMALL_CLASS]:
+            log.warning(
+                f"These classes have under {SMALL_CLASS} images, which is little to learn from: "
+                f"{some(small)}."
+            )
+        if alike := near_duplicates(sorted(counts)):
+            log.warning(
+                f"These classes are named alike: {some(f'{a!r} and {b!r}' for a, b in alike)}. "
+                "If a pair is one class, merge it with dataset.class_map."
+            )
+
+
+def _warn_of_shared(split: str, domain: Domain, source: Domain, harm: str) -> None:
+    in_source = {sample.digest for sample in source.samples}
+    if shared := [sample.path for sample in domain.samples if sample.digest in in_source]:
+        subject = f"{len(shared):,} {split} images are in the source too"
+        if len(shared) == len(domain) == len(source):
+            subject = f"The {split} is the source: {subject}"
+        log.warning(f"{subject}, which {harm}: {some(shared, 3)}.")
+
+
+def _warn_of_twice_labelled(domain: Domain) -> None:
+    copies: dict[bytes, dict[str, str]] = defaultdict(dict)
+    for sample in domain.samples:
+        if sample.label:
+            copies[sample.digest].setdefault(sample.label, sample.path)
+    if twice := [paths for paths in copies.values() if len(paths) > 1]:
+        pairs = (" and ".join(f"{p} ({label})" for label, p in [*c.items()][:2]) for c in twice)
+        log.warning(
+            f"In {domain.name}, the same image is in two classes {_count(len(twice), 'time')}, "
+            f"and every copy is kept: {some(pairs, 3)}."
+        )
+
+
+def _warn_of_masks(domain: Domain) -> None:
+    """A mask is named for another image, with a word added, or under a folder of masks."""
+    parts = [os.path.split(os.path.splitext(s.path)[0].lower()) for s in domain.samples]
+    places, stems = Counter(parts), Counter(stem for _, stem in parts)
+    masks = [
+        sample.path
+        for sample, (folder, stem) in zip(domain.samples, parts, strict=True)
+        if ((bare := _MASK.sub("", stem)) != stem and bare in stems)
+        or (stems[stem] > places[folder, stem] and _MASK.fullmatch(os.path.basename(folder)))
+    ]
+    if 5 * len(masks) >= len(domain):
+        log.warning(
+            f"{len(masks):,} files of {domain.name} look like masks, such as {masks[0]}. Leave "
+            "them out with a pattern, as in dataset.exclude='*_mask.*' or dataset.exclude=masks."
+        )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
