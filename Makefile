@@ -28,6 +28,9 @@ lint: $(INSTALLED)  ## Run ruff and mypy
 bench: $(INSTALLED)  ## Measure speed against a plain loop; ARGS="--help" lists the options
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
+gpu-check: $(INSTALLED)  ## Check this machine's GPUs, and write gpu-check.txt
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"

@@ -68,6 +68,9 @@ if __name__ == "__main__":
     parser.add_argument("--office31", type=Path, help="without it, stand-in photographs are used")
     parser.add_argument("--batch-size", type=int, help="for fine-tuning; default: each method's")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument(
+        "--brief", action="store_true", help="RSDA's fine-tuning alone, for a round"
+    )
     options = parser.parse_args()
     tune_process()
     logging.disable(logging.WARNING)  # About the data, which here only has to cost the right time.
@@ -83,6 +86,8 @@ if __name__ == "__main__":
             if options.office31
             else [stand_in_photographs(Path(scratch) / "photographs")] * 3
         )
-        for part in options.only:
-            for row in rows(part, folders, Path(scratch), options.batch_size):
-                print(f"| {' | '.join(row)} |", flush=True)
+        given = Path(scratch), options.batch_size
+        every = (row for part in options.only for row in rows(part, folders, *given))
+        brief = speed_training.fine_tuning("rsda", folders[:2], *given, 1)
+        for row in brief if options.brief else every:
+            print(f"| {' | '.join(row)} |", flush=True)

@@ -1,7 +1,9 @@
 """Each benchmark on a small tree with its real layout, and each experiment for a step on it."""
 
 import bz2
+import shutil
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,6 +74,15 @@ def test_every_task_loads_and_a_wrong_count_is_a_warning(roots, caplog, name, co
     for task in map(match_classes, map(dataset.load, tasks)):
         assert set(task.source.labels) == set(task.target.labels) == classes
     assert "will not compare with published" in caplog.text
+
+
+def test_imageclef_with_a_flat_folder_under_a_list_of_subfolders(roots, tmp_path):
+    root = Path(shutil.copytree(roots / "imageclef", tmp_path / "clef"))
+    lines = (f"c/11{n % 2}.hummingbird/{n:02d}.JPEG {11 * (n % 2)}\n" for n in range(4))
+    (root / "list/cList.txt").write_text("".join(lines))
+    source = benchmarks.imageclef(root, "C-I").source
+    assert [s.path for s in source.samples] == [f"{root}/c/{n:02d}.JPEG" for n in range(4)]
+    assert source.labels == ["aeroplane", "people"] * 2
 
 
 def test_visda_test_folders_are_not_classes(roots):

@@ -130,11 +130,13 @@ def test_the_demo_needs_no_arguments(tmp_path):
 
 
 def test_weights_that_cannot_be_had_are_never_replaced_silently(monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", "torch")
+
     def refuse(*args, **kwargs):
         raise OSError("no route")
 
     monkeypatch.setattr(models.WeightsEnum, "get_state_dict", refuse)
-    with pytest.raises(UdaError, match="IMAGENET1K_V1.*backbone.weights=FILE.*resnet50_a1"):
+    with pytest.raises(UdaError, match="IMAGENET1K_V1.*backbone.weights=FILE"):
         Backbone.create("torchvision", "resnet18.IMAGENET1K_V1")
     torch.save((local := models.resnet18()).state_dict(), "local.pth")
     backbone = Backbone.create("torchvision", "resnet18", weights="local.pth", image_size=32)

@@ -13,7 +13,7 @@ weight_decay: 0.001
 lr_decay: true
 backbone_lr_scale: 0.1
 
-recipes:  # Fine-tuning ramps over 10,000 steps.
+recipes:  # ramp_horizon is a share of the run: step 10,000 at these lengths of fine-tuning.
   default: {batch_size: 32, max_epochs: 20, steps_per_epoch: 1000, crop: resized, ramp_horizon: 0.5}
   office_home: {max_epochs: 30, ramp_horizon: 0.3333333333333333}
   visda: {max_epochs: 30, ramp_horizon: 0.3333333333333333, crop: center}

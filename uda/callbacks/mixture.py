@@ -20,5 +20,5 @@ class MixtureRefresh(Callback):
         method: PseudoLabelled = pl_module
         if starts_step(trainer, batch_idx) and method.refreshes_at(step := trainer.global_step):
             method.pseudo_labels.refresh(method.outputs_for("target"))
-            kept = (method.pseudo_labels.weights > 0).double().mean()
+            kept = (method.pseudo_labels.weights > 0).cpu().double().mean()
             method.report({"pseudo_labels_kept": float(kept)}, step)

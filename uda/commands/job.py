@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 import traceback
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +77,15 @@ def _train(config: dict[str, Any]) -> "Run":
     if placement.processes > 1 and not placement.launched:
         return train_on_ranks(config, placement.processes)
     tune_process()
+    # Outside training there is nothing to save, but a sweep and a tracker still have to close.
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _stop)
     return run(settings)
+
+
+def _stop(number: int, frame: Any) -> None:
+    raise Stopped(number)
 
 
 def _requeue() -> None:

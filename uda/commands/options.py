@@ -9,10 +9,12 @@ from pydantic import ValidationError
 
 from uda.commands.overrides import unquoted
 from uda.data.decoding import Bands, Range
+from uda.data.images import is_image_name
 from uda.data.reading import Patterns, Reading
 from uda.errors import UdaError
 from uda.evaluation.records import RunFiles
 from uda.inference.prediction import Model, load
+from uda.runs.hardware import can_use
 from uda.runs.settings import Group, Place, explain
 
 Options = TypeVar("Options", bound=Group)
@@ -48,7 +50,8 @@ class ImageOptions(Group):
         known = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
         if self.device not in known:
             raise UdaError(f"device={self.device} is not one of {', '.join(known)}.")
-        return self.device if self.device != "auto" else "cuda" if gpus else "cpu"
+        device = self.device if self.device != "auto" else "cuda" if gpus else "cpu"
+        return device if device == "cpu" or can_use(device, self.device == "auto") else "cpu"
 
 
 def parse_options(arguments: list[str], model: type[Options]) -> Options:
@@ -65,10 +68,18 @@ def parse_options(arguments: list[str], model: type[Options]) -> Options:
         raise UdaError(explain(error)) from error
 
 
-def refuse_overwriting(output: Path, checkpoint: Path, *others: Path) -> None:
-    run = RunFiles(checkpoint)
-    inputs = checkpoint, run.model, run.last, run.result, run.identity_file, *others
-    if os.path.isdir(output):
+def refuse_overwriting(output: Path, *inputs: Path) -> None:
+    """Neither an input, nor a checkpoint or an image, nor any file of a run."""
+    real = Path(os.path.realpath(output))
+    if real.is_dir():
         raise UdaError(f"output={output} is a folder. Name a file.")
-    if any(os.path.realpath(output) == os.path.realpath(path) for path in inputs):
+    if any(real == Path(os.path.realpath(path)) for path in inputs):
         raise UdaError(f"output={output} is also an input. Name another file.")
+    run = RunFiles(real.parent)
+    is_of_run = run.identity_file.exists() and real in (
+        *run.written_files,
+        run.identity_file,
+        run.diagnostics,
+    )
+    if is_of_run or (real.exists() and (real.suffix == ".ckpt" or is_image_name(real.name))):
+        raise UdaError(f"output={output} would overwrite a run's file or an image. Name another.")

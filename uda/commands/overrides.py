@@ -61,6 +61,8 @@ def _literal_path(override: str) -> str:
         raise UdaError(
             f"Expected SETTING=VALUE, but got {override!r}. Quote a value that has spaces."
         )
+    if override == "hydra.launcher.gpus_per_node=0":  # A cluster without GPUs refuses the option.
+        return f"{key}=null"
     if key.startswith("trainer."):  # Any argument of Lightning's is a setting, listed or not.
         return f"++{override}"
     if TEXT_SETTING.fullmatch(key) and value != "null":

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from uda.callbacks.checkpoints import STOP_SIGNALS
+from uda.callbacks.stopping import STOP_SIGNALS
 from uda.errors import Stopped, UdaError
 from uda.files import write_atomically
 from uda.runs.training import Run

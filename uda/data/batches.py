@@ -16,6 +16,7 @@ from torch.utils.data import Dataset
 from uda.data.inputs import Inputs, Pixels
 from uda.data.sampling import rows_at
 from uda.data.transforms import Crop, draw_windows
+from uda.errors import UdaError
 from uda.functional.schedules import derive_seed
 
 Stream = Literal["source", "target", "target_labelled"]
@@ -65,7 +66,7 @@ class Feed(NamedTuple):
 
 
 @dataclass
-class StepBatches(Dataset[dict[Stream, Stored]]):
+class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
     """Item i is this rank's share of batch i."""
 
     feeds: Mapping[Stream, Feed]
@@ -76,8 +77,11 @@ class StepBatches(Dataset[dict[Stream, Stored]]):
     rank: int = 0
     ranks: int = 1
 
-    def __getitem__(self, step: int) -> dict[Stream, Stored]:
-        return {name: self._draw(feed, name, step) for name, feed in self.feeds.items()}
+    def __getitem__(self, step: int) -> dict[Stream, Stored] | UdaError:
+        try:
+            return {name: self._draw(feed, name, step) for name, feed in self.feeds.items()}
+        except UdaError as error:  # Raised in a worker, it would arrive inside a traceback.
+            return error
 
     def _draw(self, feed: Feed, name: str, step: int) -> Stored:
         rows = rows_at(step, self.batch_size, len(feed.inputs), self.seed, name)

@@ -3,17 +3,22 @@
 import hashlib
 import math
 import os
+import re
+import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from uda.data.domain import DIGEST_BYTES, Sample
-from uda.files import make_folder, replacing, unwritable
+from uda.errors import UdaError
+from uda.files import replacing
 from uda.progress import progress_bar
 
 SHARD_ROWS = 256
+CHECK_BYTES = 4
 
 
 def default_cache_dir() -> Path:
@@ -21,7 +26,7 @@ def default_cache_dir() -> Path:
 
 
 class RowCache:
-    """A folder of shards, each holding n digests and then n rows.
+    """A folder of shards, each holding n digests and then n rows with a checksum after each.
 
     A shard appears by rename and never changes, so any number of jobs can share the folder.
     Rows are read by offset: memory holds only the index, however large the table grows.
@@ -29,22 +34,49 @@ class RowCache:
 
     def __init__(self, folder: Path, shape: tuple[int, ...], dtype: type) -> None:
         self.folder, self.shape, self.dtype = folder, shape, np.dtype(dtype)
-        self.row_bytes = math.prod(shape) * self.dtype.itemsize
+        self.row_bytes = math.prod(shape) * self.dtype.itemsize + CHECK_BYTES
         self._places: dict[bytes, tuple[str, int]] = {}
         self._shards: set[str] = set()
-        make_folder(folder)
         self._index_new_shards()
 
     def __contains__(self, sample: Sample) -> bool:
         return sample.digest in self._places
 
-    def read(self, sample: Sample) -> np.ndarray:
-        shard, offset = self._places[sample.digest]
-        row = np.empty(self.shape, self.dtype)
-        with open(shard, "rb", buffering=0) as file:
+    def read(self, sample: Sample) -> np.ndarray | None:
+        """None for a row that is absent or damaged. A damaged row's shard is removed."""
+        if not (place := self._places.get(sample.digest)):
+            return None
+        (shard, offset), row = place, np.empty(self.shape, self.dtype)
+        with suppress(OSError), open(shard, "rb", buffering=0) as file:
             file.seek(offset)
             file.readinto(row.data)
-        return row
+            if file.read(CHECK_BYTES) == _checksum(sample, row):
+                return row
+        with suppress(OSError):
+            os.unlink(shard)
+        self._places = {key: at for key, at in self._places.items() if at[0] != shard}
+        return None
+
+    def rows(
+        self,
+        samples: Sequence[Sample],
+        compute: Callable[[list[Sample]], np.ndarray],
+        description: str,
+    ) -> np.ndarray:
+        """[n, *shape], computing what is absent or damaged."""
+        rows = np.empty((len(samples), *self.shape), self.dtype)
+        wanted: Sequence[int] = range(len(samples))
+        for _ in range(3):
+            self.fill([samples[at] for at in wanted], compute, description)
+            failed = []
+            for at in wanted:
+                if (row := self.read(samples[at])) is None:
+                    failed.append(at)
+                else:
+                    rows[at] = row
+            if not (wanted := failed):
+                return rows
+        raise self._unusable("what is written does not read back")
 
     def fill(
         self,
@@ -59,38 +91,63 @@ class RowCache:
         queue = [(chunk, False) for chunk in chunks if not all(s in self for s in chunk)]
         with progress_bar(description, sum(len(chunk) for chunk, _ in queue)) as bar:
             for chunk, wait in queue:
-                lock = self.folder / f"{_name(chunk)}.lock"
+                lock = FileLock(self.folder / f"{_name(chunk)}.lock")
                 try:
-                    with FileLock(lock, timeout=-1 if wait else 0):
-                        self._index_new_shards()
-                        missing = [sample for sample in chunk if sample not in self]
-                        if missing and has_room(len(missing) * self.row_bytes):
-                            self.write(missing, compute(missing))
-                    bar.update(len(chunk))
+                    self.folder.mkdir(parents=True, exist_ok=True)
+                    lock.acquire(timeout=-1 if wait else 0)
                 except Timeout:
                     queue.append((chunk, True))
-                except PermissionError as error:
-                    raise unwritable(lock, error) from error
+                    continue
+                except OSError as error:
+                    raise self._unusable(error.strerror) from error
+                try:
+                    self._index_new_shards()
+                    missing = [sample for sample in chunk if sample not in self]
+                    if missing and has_room(len(missing) * self.row_bytes):
+                        self.write(missing, compute(missing))
+                finally:
+                    lock.release()
+                bar.update(len(chunk))
 
     def write(self, samples: Sequence[Sample], rows: np.ndarray) -> None:
         shard = self.folder / f"{len(samples)}-{_name(samples)}.shard"
-        with replacing(shard) as file:
-            file.write(b"".join(sample.digest for sample in samples))
-            file.write(np.ascontiguousarray(rows, self.dtype).data)
+        try:
+            with replacing(shard) as file:
+                file.write(b"".join(sample.digest for sample in samples))
+                for sample, row in zip(
+                    samples, np.ascontiguousarray(rows, self.dtype), strict=True
+                ):
+                    file.write(row.tobytes() + _checksum(sample, row))
+        except UdaError as error:
+            raise self._unusable(getattr(error.__cause__, "strerror", None)) from error
+        self._shards.discard(shard.name)
         self._index_new_shards()
 
     def _index_new_shards(self) -> None:
-        for name in sorted(set(os.listdir(self.folder)) - self._shards):
-            if not name.endswith(".shard"):
+        names: list[str] = []
+        with suppress(OSError):
+            names = os.listdir(self.folder)
+        for name in sorted(set(names) - self._shards):
+            if not (match := re.fullmatch(r"(\d+)-\w+\.shard", name)):
                 continue
-            shard, count = str(self.folder / name), int(name.partition("-")[0])
-            if os.path.getsize(shard) != count * (DIGEST_BYTES + self.row_bytes):
-                continue  # Cut short, say by a failed copy: its rows are computed again.
-            with open(shard, "rb") as file:
+            shard, count = str(self.folder / name), int(match[1])
+            with suppress(OSError), open(shard, "rb") as file:
+                if os.path.getsize(shard) != count * (DIGEST_BYTES + self.row_bytes):
+                    continue  # Cut short, say by a failed copy: its rows are computed again.
                 for row in range(count):
                     place = shard, count * DIGEST_BYTES + row * self.row_bytes
                     self._places.setdefault(file.read(DIGEST_BYTES), place)
-            self._shards.add(name)
+                self._shards.add(name)
+
+    def _unusable(self, reason: str | None) -> UdaError:
+        return UdaError(
+            f"Cannot write to the cache {self.folder}: {reason}. Free some disk space, or set "
+            "cache_dir to a writable folder."
+        )
+
+
+def _checksum(sample: Sample, row: np.ndarray) -> bytes:
+    return zlib.crc32(row.data, zlib.crc32(sample.digest)).to_bytes(CHECK_BYTES, "little")
 
 
 def _name(samples: Sequence[Sample]) -> str:

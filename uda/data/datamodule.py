@@ -2,11 +2,7 @@
 
 import logging
 import math
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +10,6 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from uda.data.batches import (
     Feed,
@@ -29,6 +24,7 @@ from uda.data.batches import (
 from uda.data.classes import class_names
 from uda.data.domain import Domain, Sample
 from uda.data.inputs import Inputs, Pixels
+from uda.data.loading import StepLoader
 from uda.data.sampling import StepSampler, hold_out
 from uda.data.transforms import Crop, Preprocessing, augment
 from uda.errors import UdaError
@@ -88,6 +84,7 @@ class PairedDataModule(LightningDataModule):
             raise UdaError("With no source, the classes must be given.")
         self.classes, self.has_unknown = list(names), has_unknown
         self.decoding = target.decoding
+        self._loader: StepLoader | None = None
         self.streams: Mapping[Stream, int] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
@@ -130,18 +127,20 @@ class PairedDataModule(LightningDataModule):
         batches = StepBatches(feeds, batch_size, self.crop, self.flip, self.seed, rank, ranks)
         trainer = self.trainer
         per_step = trainer.accumulate_grad_batches if trainer else 1
-        return _StepLoader(
-            batches,
-            batch_size=None,
-            sampler=StepSampler(
-                self.steps_per_epoch * per_step,
-                lambda: trainer.global_step * per_step if trainer else 0,
-            ),
-            collate_fn=_as_is,
-            num_workers=self.num_workers,
-            worker_init_fn=_follow_the_parent,
-            pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
+        steps = StepSampler(
+            self.steps_per_epoch * per_step,
+            lambda: trainer.global_step * per_step if trainer else 0,
         )
+        on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
+        self._loader = StepLoader(batches, steps, self.num_workers, on_gpu)
+        return self._loader
+
+    def teardown(self, stage: str) -> None:
+        if self._loader:
+            self._loader.close()
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("fit")
 
     def on_after_batch_transfer(
         self, batch: Mapping[Stream, Stored], dataloader_idx: int = 0
@@ -175,40 +174,3 @@ class PairedDataModule(LightningDataModule):
     def _numbers(self, domain: Domain) -> Tensor:
         numbers: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}
         return torch.tensor([numbers.get(label, UNLABELLED) for label in domain.labels])
-
-
-class _StepLoader:
-    """A DataLoader that Lightning leaves as it is: it is sharded, and resumable, already."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._loader = DataLoader(*args, **kwargs)
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def __iter__(self) -> Iterator[dict[Stream, Stored]]:
-        return iter(self._loader)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """The trainer's step count is the only position there is."""
-
-
-def _as_is(batch: Any) -> Any:
-    return batch
-
-
-def _follow_the_parent(worker: int) -> None:
-    # A signal sent to the whole process group must not kill workers before the run has saved.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """Torch's own watch misses a parent that is killed early, or that used a fork server."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

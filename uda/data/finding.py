@@ -86,6 +86,8 @@ def search(tails: list[str], file: Path, reading: Reading) -> tuple[str, list[li
         except UdaError:
             continue
         found = [[p for p in names[t.rpartition("/")[2]] if _ends_in(p, t)] for t in tails]
+        if not any(found):
+            found = _in_any_subfolder(tails, names)
         words = _words(file.stem) & _SPLIT_WORDS
         folders = {os.path.dirname(path) for paths in found for path in paths}
         own = {folder for folder in folders if words & _words(folder[len(top) :])}
@@ -93,6 +95,15 @@ def search(tails: list[str], file: Path, reading: Reading) -> tuple[str, list[li
         if any(found):
             return top, named if 2 * sum(map(bool, named)) > len(tails) else found
     return os.path.abspath(tops[0]), [[] for _ in tails]
+
+
+def _in_any_subfolder(tails: list[str], names: Names) -> list[list[str]]:
+    """For a domain's folder that was flattened, or sorted, after its list was written."""
+    tops, own = {tail.partition("/")[0] for tail in tails}, [t.rpartition("/")[2] for t in tails]
+    if len(tops) > 1 or len(set(own)) < len(set(tails)):
+        return [[] for _ in tails]
+    top = f"/{folded(tops.pop())}/"
+    return [[path for path in names[name] if top in folded(Path(path).as_posix())] for name in own]
 
 
 def _words(text: str) -> set[str]:

@@ -95,7 +95,10 @@ def decoded(source: Source, decoding: Decoding, at_least: int | None = None) -> 
             yield _read_with_pillow(stack.enter_context(Image.open(source)), decoding, admit)
         else:
             # Given a name, Pillow maps an uncompressed TIFF, and scrambles one that lies sideways.
-            yield _read(stack.enter_context(open(source, "rb")), decoding, admit, at_least)
+            result = _read(stack.enter_context(open(source, "rb")), decoding, admit, at_least)
+            if isinstance(result.pixels, Image.Image):
+                stack.callback(result.pixels.close)  # Before the next large image is let in.
+            yield result
 
 
 def why_unreadable(path: str | Path, error: Exception) -> str:

@@ -12,7 +12,9 @@ from torch import Tensor
 
 from uda.data.cache import RowCache
 from uda.data.domain import Sample
+from uda.data.images import why_unreadable
 from uda.data.transforms import Preprocessing
+from uda.errors import UdaError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -67,10 +69,10 @@ class Pixels:
     def cache(self, cache_dir: Path, limit_gb: float) -> None:
         """Decode each image once, for as long as all decoded images fit within the limit."""
         root, side = cache_dir / "pixels", self.preprocessing.resize
-        cache = RowCache(root / f"v1-{side}", (side, side, 3), np.uint8)
+        cache = RowCache(root / f"v2-{side}", (side, side, 3), np.uint8)
 
         def has_room(size: int) -> bool:
-            used = sum(shard.stat().st_size for shard in root.glob("*/*.shard"))
+            used = sum(shard.stat().st_size for shard in root.glob("v2-*/*.shard"))
             return used + size <= limit_gb * 1e9
 
         cache.fill(self.samples, self._decode, "Decoding", has_room)
@@ -85,16 +87,22 @@ class Pixels:
         samples, cache = [self.samples[row] for row in rows], self._cache
         if cache is None:
             return torch.from_numpy(self._decode(samples))
-        decoded = iter(map_in_threads(self._square, [s for s in samples if s not in cache]))
-        return torch.from_numpy(
-            np.stack([cache.read(s) if s in cache else next(decoded) for s in samples])
-        )
+        stored = list(map(cache.read, samples))
+        absent = [sample for sample, row in zip(samples, stored, strict=True) if row is None]
+        decoded = iter(map_in_threads(self._square, absent))
+        return torch.from_numpy(np.stack([next(decoded) if row is None else row for row in stored]))
 
     def finish(self, stored: Tensor) -> Tensor:
         return self.preprocessing(stored)
 
     def _square(self, sample: Sample) -> np.ndarray:
-        return np.asarray(sample.square(self.preprocessing.resize))
+        try:
+            return np.asarray(sample.square(self.preprocessing.resize))
+        except Exception as error:  # Decoders raise many kinds of error on damaged files.
+            raise UdaError(
+                f"Cannot read {sample.path}: {why_unreadable(sample.path, error)}. Restore it, and "
+                "the same command goes on from the last checkpoint."
+            ) from error
 
     def _decode(self, samples: list[Sample]) -> np.ndarray:
         return np.stack(map_in_threads(self._square, samples))

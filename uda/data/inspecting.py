@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -44,7 +45,8 @@ def inspect_images(domain: Domain, decoding: Decoding, cache_dir: Path) -> list[
             if new := [
                 (s, f) for s, f in pairs if isinstance(f, Facts) and not s.load and s not in known
             ]:
-                known.write([sample for sample, _ in new], np.array([facts for _, facts in new]))
+                with suppress(UdaError):  # They only save time, so a read-only cache will do.
+                    known.write([s for s, _ in new], np.array([facts for _, facts in new]))
             bar.update(len(samples))
     return found
 
@@ -93,8 +95,8 @@ def listing(faults: Sequence[Fault]) -> str:
 
 def _inspect(sample: Sample, decoding: Decoding, known: RowCache) -> Facts | Fault:
     try:
-        if not sample.load and sample in known:
-            return Facts(*known.read(sample).tolist())
+        if not sample.load and (row := known.read(sample)) is not None:
+            return Facts(*row.tolist())
         return facts_of(sample, decoding)
     except NeedsBands as error:
         raise UdaError(f"{sample.path}: {error}.") from error

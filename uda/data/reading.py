@@ -75,6 +75,8 @@ class Reading(BaseModel):
         return is_in and not (self.exclude and _matches(path, self.exclude))
 
 
+OPTIONS = [name for name in Reading.model_fields if name not in ("role", "format_1")]
+
 _shared = ContextVar("reading", default=Reading())
 
 

@@ -53,12 +53,11 @@ class FeatureCache:
         p = preprocessing
         key = f"{backbone.fingerprint()} {p.size} {p.resize} {p.mean} {p.std}"
         key += f" {shrink_to}" if shrink_to else ""
-        folder = cache_dir / "features" / f"v1-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
+        folder = cache_dir / "features" / f"v2-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
         self._rows = RowCache(folder, (backbone.width,), np.float32)
 
     def __call__(self, samples: Sequence[Sample]) -> Features:
-        self._rows.fill(samples, self._embed, "Embedding")
-        return Features(torch.from_numpy(np.stack([self._rows.read(s) for s in samples])))
+        return Features(torch.from_numpy(self._rows.rows(samples, self._embed, "Embedding")))
 
     def _embed(self, samples: list[Sample]) -> np.ndarray:
         backbone, pixels = self.backbone.to(self.device), Pixels(samples, self.preprocessing)

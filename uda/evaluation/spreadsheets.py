@@ -19,6 +19,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         text.detach()
 
 
+def read_csv(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+        return list(csv.reader(file))
+
+
 def _cell(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, float):

@@ -2,16 +2,20 @@
 
 import base64
 import io
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch.nn.functional as F
+from PIL import Image
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from uda.data import Domain, Sample
 from uda.data.inputs import map_in_threads
+
+log = logging.getLogger(__name__)
 
 SIDE = 80
 PER_END = 4
@@ -59,7 +63,12 @@ def look_alike_groups(images: Domain, features: Tensor) -> list[dict[str, Any]]:
 
 
 def _base64_jpeg(sample: Sample, side: int) -> str:
-    image, buffer = sample.open(at_least=side).copy(), io.BytesIO()
+    buffer = io.BytesIO()
+    try:
+        image = sample.open(at_least=side)
+    except Exception:  # A trained model is not to be lost for want of a picture.
+        log.warning(f"{sample.path} can no longer be read, so the report shows it as grey.")
+        image = Image.new("RGB", (side, side), "grey")
     image.thumbnail((side, side))
     image.save(buffer, "JPEG", quality=80)
     return base64.b64encode(buffer.getvalue()).decode()

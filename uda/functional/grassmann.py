@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uda.functional.precision import at_least_float32
+from uda.functional.precision import at_least_float32, with_float64
 
 RIDGE = 1e-6
 MIN_RELATIVE_GAP = 1e-3
@@ -21,12 +21,13 @@ def grassmann_distance(source: Tensor, target: Tensor, rank: int | None = None) 
     With G = HHᵀ, the projector UUᵀ is Hᵀ(G + εI)⁻¹H, inverted on the kept directions only. The
     ridge ε lets a direction fade out as the batch loses rank, where an SVD's gradient explodes.
     """
+    device, source, target = source.device, with_float64(source), with_float64(target)
     gram_s, gram_t, cross = _Grams.apply(source, target)
     inverse_s, inverse_t = _inverse(gram_s, source, rank), _inverse(gram_t, target, rank)
     kept_s, kept_t = inverse_s @ gram_s, inverse_t @ gram_t
     overlap = ((inverse_s @ cross) * (cross @ inverse_t)).sum()
     distance = (kept_s * kept_s.T).sum() + (kept_t * kept_t.T).sum() - 2 * overlap
-    return (distance / source.shape[1] ** 2).to(source.dtype)
+    return (distance / source.shape[1] ** 2).to(source.dtype).to(device)
 
 
 def covariance_spectrum(features: Tensor) -> Tensor:
@@ -47,14 +48,14 @@ def error_bound(source: Tensor, target: Tensor, delta: float = 0.05) -> Tensor:
 
     E(δ) = 4B/√b · (1 + √(ln(1/δ)/2)), with B the largest row norm.
     """
-    largest_norm = torch.cat([source, target]).double().norm(dim=1).max()
+    largest_norm = with_float64(torch.cat([source, target])).double().norm(dim=1).max()
     rows = min(len(source), len(target))
     scale = 4 * largest_norm / math.sqrt(rows) * (1 + math.sqrt(math.log(1 / delta) / 2))
     return 2 * math.sqrt(2) * scale * error_index(source, target)
 
 
 def _centred(batch: Tensor) -> Tensor:
-    batch = batch.double()
+    batch = with_float64(batch).double()
     return batch - batch.mean(dim=0)
 
 

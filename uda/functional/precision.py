@@ -27,6 +27,11 @@ def at_least_float32(function: Callable[P, R]) -> Callable[P, R]:
     return wrapper
 
 
+def with_float64(values: Tensor) -> Tensor:
+    """On a device that has float64, which Apple's GPUs do not."""
+    return values.cpu() if values.device.type == "mps" else values
+
+
 def _widen(value: Any) -> Any:
     is_half = isinstance(value, Tensor) and value.dtype in (torch.float16, torch.bfloat16)
     return value.float() if is_half else value

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from uda.functional.structure import class_sums
 
+MIN_VARIANCE = 1e-9  # As a share of the mean. Below it lies only rounding error.
 TEMPERATURE = 0.05
 PRIOR_IMAGES = 10
 ANSWER_WEIGHT = 5
@@ -121,4 +122,5 @@ def _whitening(scatter: Tensor, shrinkage: float) -> Tensor:
     """((1 − s) Σ + s·mean variance·I)^(−1/2), up to a rotation and a scale."""
     variances, axes = torch.linalg.eigh(scatter.double())
     relative = variances.clamp(min=0) / variances.mean().clamp(min=1e-30)
-    return (axes * ((1 - shrinkage) * relative + shrinkage).rsqrt()).float()
+    shrunk = (1 - shrinkage) * relative + shrinkage
+    return (axes * shrunk.clamp(min=MIN_VARIANCE).rsqrt()).float()

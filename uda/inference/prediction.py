@@ -180,8 +180,10 @@ def load(
             parts.on_load_checkpoint(stored)
             parts.load_state_dict(stored["state_dict"])
     except RuntimeError as error:
+        written = ", ".join(f"{name} {v}" for name, v in stored.get("versions", {}).items())
         raise UdaError(
-            f"{path} does not fit its network: {str(error).splitlines()[1].strip()[:200]}"
+            f"{path} does not fit its network: {' '.join(str(error).split())[:300]}\nTry the "
+            f"libraries that it was written with{f' ({written})' * bool(written)}, or later ones."
         ) from error
     return Model(parts, stored).to(device).eval()
 
@@ -189,7 +191,7 @@ def load(
 def _traced_parts(stored: dict[str, Any], backbone: Backbone | dict[str, Any]) -> Parts:
     built = backbone if isinstance(backbone, Backbone) else Backbone.from_spec(backbone)
     state = {name: v for name, v in stored["state_dict"].items() if name.startswith("backbone.")}
-    nn.ModuleDict({"backbone": built}).load_state_dict(state)
+    nn.ModuleDict({"backbone": built}).load_state_dict(built.readable(state))
     preprocessing = Preprocessing(**stored["preprocessing"])
     return Parts(built, Traced(stored["traced_head"]), stored["classes"], preprocessing)
 

@@ -14,7 +14,7 @@ from uda.callbacks.steps import ends_epoch, starts_step
 from uda.data.batches import LabelledBatch, SourceBatch, Stream
 from uda.data.datamodule import PairedDataModule
 from uda.data.inputs import Inputs
-from uda.errors import Diverged
+from uda.errors import Diverged, UdaError
 from uda.evaluation.passes import Precision, evaluation_mode, whole_domain_pass
 from uda.evaluation.problems import by_member, problem_of
 from uda.functional import inverse_decay
@@ -23,6 +23,7 @@ from uda.functional.propagation import Problem
 from uda.functional.schedules import derive_seed
 from uda.methods.persistence import BackboneLike, Persistent
 from uda.networks import Outputs
+from uda.networks.synchronising import special_norms
 
 
 class Method(Persistent):
@@ -69,6 +70,7 @@ class Method(Persistent):
         self._unchecked: list[tuple[int, dict[str, Tensor]]] = []
         self._outputs: dict[str, Outputs] = {}
         self._total_steps: int | None = None
+        self._special_norms = special_norms(self.backbone)
         self._labelled: SourceBatch | None = None
 
     @property
@@ -203,9 +205,20 @@ class Method(Persistent):
             groups.append({"params": backbone, "lr_scale": scale, "lr": scale * self.lr})
         # Under mixed precision, Lightning cannot clip the gradients of a fused optimiser.
         fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
-        return self._optimizer(groups, lr=self.lr, fused=fused)
+        optimizer = self._optimizer(groups, lr=self.lr, fused=fused)
+        if isinstance(optimizer, torch.optim.SGD) and optimizer.defaults["momentum"]:
+            # Fused SGD leaves these uninitialised if a gradient scaler skips its first step.
+            for _, weight in trained:
+                optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        return optimizer
 
     def on_train_start(self) -> None:
+        if special_norms(self.backbone) < self._special_norms:
+            raise UdaError(
+                "sync_batchnorm=True has removed the activations inside this backbone's batch "
+                "norms. Pass plugins=[uda.networks.SynchronisedBackbone()] in its place."
+            )
+        self.check_optimizers()
         self._total_steps = int(self.trainer.estimated_stepping_batches)
         self._outputs.clear()
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict
+from importlib.metadata import version
 from typing import Any
 
 from lightning import LightningModule
@@ -17,6 +18,8 @@ from uda.networks.pairs import Pair
 from uda.networks.traced import trace
 
 log = logging.getLogger(__name__)
+
+LIBRARIES = "torch", "torchvision", "timm", "transformers"
 
 BackboneLike = Backbone | nn.Module | Mapping[str, Any]
 
@@ -68,6 +71,8 @@ class Persistent(LightningModule):
             except Exception as error:  # Tracing fails in as many ways as code can be written.
                 reason = str(error).strip().partition("\n")[0]
                 log.warning(f"The model will need {type(self).__name__}'s code to load: {reason}")
+        checkpoint["state_dict"] = self.backbone.portable(checkpoint["state_dict"])
+        checkpoint["versions"] = {name: version(name) for name in LIBRARIES}
         checkpoint["hyper_parameters"]["backbone"] = self.backbone.spec
         checkpoint["format_version"] = FORMAT_VERSION
         checkpoint["method"] = f"{type(self).__module__}.{type(self).__qualname__}"
@@ -80,14 +85,28 @@ class Persistent(LightningModule):
         self.classes = checkpoint["classes"]
         self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
         self.decoding = Decoding.from_checkpoint(checkpoint)
-        state = checkpoint["state_dict"]
-        if any(f"backbone.{name}" not in state for name in self.backbone.fixed_tensors()):
+        state = checkpoint["state_dict"] = self.backbone.readable(checkpoint["state_dict"])
+        is_to_resume = "optimizer_states" in checkpoint
+        if is_to_resume and any(
+            f"backbone.{n}" not in state for n in self.backbone.fixed_tensors()
+        ):
             backbone = _pretrained(self.backbone) if self._awaits_weights else self.backbone
             state.update(backbone.state_dict(prefix="backbone.") | state)
         # Per-image state starts empty, since only the data knows its length.
         for name, buffer in self.named_buffers():
             if buffer.numel() == 0 and name in state:
                 buffer.resize_(state[name].shape)
+
+    def check_optimizers(self) -> None:
+        """An optimiser's state goes by position, and a library may reorder a network's weights."""
+        for optimizer in self.trainer.optimizers:
+            for weight, state in optimizer.state.items():
+                kept = (state.get(name) for name in ("momentum_buffer", "exp_avg"))
+                if any(value is not None and value.shape != weight.shape for value in kept):
+                    raise UdaError(
+                        "This run began with a release of transformers or timm that orders the "
+                        "backbone's weights differently. Install that release to finish it."
+                    )
 
 
 def _pretrained(backbone: Backbone) -> Backbone:

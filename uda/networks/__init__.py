@@ -3,5 +3,14 @@
 from uda.networks.backbones import Backbone
 from uda.networks.discriminators import Discriminator, plain_discriminator
 from uda.networks.heads import Head, Outputs, bottleneck_head
+from uda.networks.synchronising import SynchronisedBackbone
 
-__all__ = ["Backbone", "Discriminator", "Head", "Outputs", "bottleneck_head", "plain_discriminator"]
+__all__ = [
+    "Backbone",
+    "Discriminator",
+    "Head",
+    "Outputs",
+    "SynchronisedBackbone",
+    "bottleneck_head",
+    "plain_discriminator",
+]

@@ -1,16 +1,20 @@
 """A feature extractor from any library, together with what is needed to rebuild and feed it."""
 
+import copy
 import hashlib
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from uda.errors import UdaError
-from uda.networks.libraries import IMAGENET, build, load_weights
+from uda.networks.hugging_face import Pooled
+from uda.networks.libraries import IMAGENET, build, rebuild
+from uda.networks.weights import State
 
 
 class Backbone(nn.Module):
@@ -49,15 +53,15 @@ class Backbone(nn.Module):
         frozen: bool = False,
         image_size: int = 224,
         setting: str = "backbone",
+        format_1: bool = False,
     ) -> "Backbone":
         """`library` is `torchvision`, `timm`, `huggingface`, or `python` for an import path.
 
-        `setting` names this backbone in messages.
+        `setting` names this backbone in messages. `format_1` is for a run that began in it.
         """
         try:
-            built = build(library, name, download=pretrained and not weights)
-            if weights:
-                load_weights(built.network, Path(weights))
+            file = Path(os.path.abspath(weights)) if weights else None
+            built = build(library, name, pretrained and not weights, file, format_1)
         except UdaError as error:
             raise UdaError(re.sub(r"backbone(?=\.(name|weights))", setting, str(error))) from error
         origin = {"library": library, "name": name, "config": built.config}
@@ -68,7 +72,7 @@ class Backbone(nn.Module):
             image_size=image_size,
             mean=built.mean,
             std=built.std,
-            origin=origin | {"weights": str(Path(weights).resolve()) if weights else None},
+            origin=origin | {"weights": file and str(file)},
         )
 
     @classmethod
@@ -88,8 +92,7 @@ class Backbone(nn.Module):
             if spec["frozen"] != pair.frozen:
                 pair.set_frozen(spec["frozen"])
             return pair
-        built = build(origin["library"], origin["name"], download=False, config=origin["config"])
-        return cls(built.network, **spec)
+        return cls(rebuild(origin, spec["pretrained"]), **spec)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -112,6 +115,25 @@ class Backbone(nn.Module):
         learning = {name for name, weight in self.named_parameters() if weight.requires_grad}
         return [name for name in self.state_dict() if name not in learning] if self.frozen else []
 
+    def portable(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """A method's `state`, with this backbone in the form that its library keeps reading."""
+        return self._converted(state, lambda network, _: network.portable_state())
+
+    def readable(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """A stored `state`, with this backbone's part under the names of the installed library."""
+        return self._converted(state, Pooled.own_state)
+
+    def _converted(
+        self, state: Mapping[str, Tensor], convert: Callable[[Pooled, State], State]
+    ) -> State:
+        state = copy.copy(cast(State, state))  # A copy keeps the state dict's metadata.
+        for path, network in self.named_modules(prefix="backbone"):
+            if isinstance(network, Pooled):
+                names = [name for name in state if name.startswith(prefix := f"{path}.model.")]
+                if own := {name.removeprefix(prefix): state.pop(name) for name in names}:
+                    state.update({prefix + n: v for n, v in convert(network, own).items()})
+        return state
+
     def set_frozen(self, frozen: bool) -> None:
         self.frozen = frozen
         self.requires_grad_(not frozen)
@@ -122,6 +144,10 @@ class Backbone(nn.Module):
         digest = hashlib.sha256(f"{self.origin['name']} {self.width}".encode())
         if self.origin["library"] in (None, "python"):
             digest.update(repr(self.network).encode())
+        if getattr(self.network, "is_corrected", False) or getattr(
+            self.network, "transform_input", False
+        ):
+            digest.update(b"corrected")  # The same weights gave other features in format 1.
         for tensor in self.network.state_dict().values():
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()[:24]
@@ -141,6 +167,8 @@ class Backbone(nn.Module):
                 f"The backbone {self.origin['name']} cannot turn a {self.image_size}-pixel RGB "
                 f"image into features ({error}). Check backbone.name and dataset.image_size."
             ) from error
+        if features.shape[0] != 1:
+            raise UdaError(f"The backbone {self.origin['name']} gives no single row for an image.")
         if trainable and features.requires_grad:
             gradients = torch.autograd.grad(features.sum(), trainable, allow_unused=True)
             for parameter, gradient in zip(trainable, gradients, strict=True):

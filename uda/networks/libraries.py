@@ -1,23 +1,26 @@
 """Networks without their classifiers, from torchvision, timm, Hugging Face or an import path."""
 
 import difflib
-import json
 import pkgutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from uda.errors import UdaError
+from uda.networks import hugging_face
+from uda.networks.weights import (
+    from_hub,
+    from_torchvision,
+    not_of_this_backbone,
+    read_weights,
+    require_all,
+)
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-LOCAL_COPY = (
-    "Give a local copy with backbone.weights=FILE, or choose other weights, such as "
-    "backbone=resnet50_a1, whose accuracies are not the papers'."
-)
+SIDE_CLASSIFIERS = "AuxLogits", "aux1", "aux2"
 
 
 class Built(NamedTuple):
@@ -27,18 +30,39 @@ class Built(NamedTuple):
     config: dict[str, Any] | None = None
 
 
-def build(library: str, name: str, download: bool, config: dict[str, Any] | None = None) -> Built:
-    """`config` is what an earlier call returned; with it, Hugging Face needs no network."""
+def build(
+    library: str, name: str, download: bool, weights: Path | None = None, format_1: bool = False
+) -> Built:
+    """`format_1` gives the features that its release took, where those were wrong."""
     match library:
-        case "torchvision":
-            return _torchvision(name, download)
-        case "timm":
-            return _timm(name, download)
         case "huggingface":
-            return _huggingface(name, download, config)
+            return Built(*hugging_face.built(name, download, weights, not format_1))
+        case "torchvision":
+            built = _torchvision(name, download, rescales=download or not format_1)
+        case "timm":
+            built = _timm(name, download)
         case "python":
-            return Built(import_subclass(name, nn.Module, "backbone.name")())
-    raise UdaError(f"backbone.library={library} is not torchvision, timm, huggingface or python.")
+            built = Built(import_subclass(name, nn.Module, "backbone.name")())
+        case _:
+            raise UdaError(
+                f"backbone.library={library} is not torchvision, timm, huggingface or python."
+            )
+    if weights:  # Its classifier, if any, is passed over.
+        try:
+            missing = built.network.load_state_dict(read_weights(weights), False).missing_keys
+        except RuntimeError as error:
+            raise not_of_this_backbone(weights, error) from error
+        require_all(missing, weights)
+    return built
+
+
+def rebuild(origin: Mapping[str, Any], pretrained: bool) -> nn.Module:
+    """The architecture alone, with no download."""
+    if origin["library"] == "huggingface":
+        return hugging_face.rebuilt(origin["config"])
+    was_downloaded = pretrained and not origin.get("weights")
+    is_format_1 = not (origin["config"] or was_downloaded)
+    return build(origin["library"], origin["name"], False, format_1=is_format_1).network
 
 
 def import_subclass(path: str, base: type, setting: str) -> Any:
@@ -54,45 +78,38 @@ def import_subclass(path: str, base: type, setting: str) -> Any:
     return found
 
 
-def load_weights(network: nn.Module, path: Path) -> None:
-    """Load a state dict in the library's own format. Its classifier, if any, is passed over."""
-    from safetensors.torch import load_file
-
-    try:
-        state = (
-            load_file(path)
-            if path.suffix == ".safetensors"
-            else torch.load(path, map_location="cpu", weights_only=True)
-        )
-        target = network.model if isinstance(network, _Pooled) else network
-        missing = target.load_state_dict(state, strict=False).missing_keys
-    except Exception as error:
-        reason = str(error).splitlines()[0] if str(error) else type(error).__name__
-        raise UdaError(
-            f"backbone.weights: {path} is not a state dict of this backbone ({reason})."
-        ) from error
-    if missing:
-        raise UdaError(
-            f"backbone.weights: {path} lacks {len(missing)} of this backbone's tensors, such as "
-            f"{missing[0]}. Choose the backbone that the file was saved from."
-        )
-
-
-def _torchvision(name: str, download: bool) -> Built:
+def _torchvision(name: str, download: bool, rescales: bool) -> Built:
     from torchvision import models
 
     architecture, _, tag = name.partition(".")
     _require_known(architecture, models.list_models(models), "torchvision")
     weights = models.get_model_weights(architecture)
     _require_known(tag := tag or "IMAGENET1K_V1", weights.__members__, "torchvision")
-    with _fetching(f"torchvision's {architecture} {tag}"):
+    with (
+        from_torchvision(f"torchvision's {architecture} {tag}", weights[tag].url)
+        if download
+        else nullcontext()
+    ):
         network = models.get_model(architecture, weights=weights[tag] if download else None)
+    config = None
+    if isinstance(network, models.Inception3 | models.GoogLeNet):
+        # Torchvision sets this only with its own download, and training would return a tuple.
+        network.transform_input, network.aux_logits = rescales, False
+        for side in SIDE_CLASSIFIERS:
+            setattr(network, side, None)
+        network.register_load_state_dict_pre_hook(_without_side_classifiers)
+        config = {"transform_input": True} if rescales else None
     last = [key for key, module in network.named_modules() if isinstance(module, nn.Linear)]
     if not last:
         raise UdaError(f"torchvision's {name} has no linear classifier to remove; use timm's.")
     network.set_submodule(last[-1], nn.Identity())
     transform = weights[tag].transforms()
-    return Built(network, tuple(transform.mean), tuple(transform.std))
+    return Built(network, tuple(transform.mean), tuple(transform.std), config)
+
+
+def _without_side_classifiers(_: nn.Module, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+    for name in [n for n in state if n.removeprefix(prefix).startswith(SIDE_CLASSIFIERS)]:
+        del state[name]
 
 
 def _timm(name: str, download: bool) -> Built:
@@ -101,64 +118,14 @@ def _timm(name: str, download: bool) -> Built:
     if ":" not in name:
         known = timm.list_pretrained() if "." in name else timm.list_models()
         _require_known(name, known, "timm")
-    with _fetching(f"timm's {name}"):
+    repository = name.partition(":")[2] or getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
+    with from_hub(f"timm's {name}", repository if download or ":" in name else None):
         network = timm.create_model(name, pretrained=download, num_classes=0)
     settings = timm.data.resolve_model_data_config(network)
     return Built(network, tuple(settings["mean"]), tuple(settings["std"]))
-
-
-def _huggingface(name: str, download: bool, config: dict[str, Any] | None) -> Built:
-    import transformers
-    from transformers import AutoConfig, AutoImageProcessor, AutoModel
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    if config:
-        model = AutoModel.from_config(AutoConfig.for_model(**config["model"]))
-        return Built(_Pooled(model.float(), config["pooler"]), config=config)
-    advice = (
-        f"Run `hf download {name} --local-dir DIR` on a machine with a network, copy DIR here, "
-        "and add backbone.name=DIR."
-    )
-    with _fetching(f"Hugging Face's {name}", advice):
-        processor = AutoImageProcessor.from_pretrained(name)
-        if download:
-            model, report = AutoModel.from_pretrained(name, output_loading_info=True)
-            untrained = report["missing_keys"]
-        else:
-            model, untrained = AutoModel.from_config(AutoConfig.from_pretrained(name)), []
-    # A ViT saved as a classifier has no pooler, and would be given a random one.
-    pooler = not any("pooler" in key for key in untrained)
-    config = {"model": json.loads(model.config.to_json_string(use_diff=False)), "pooler": pooler}
-    mean, std = tuple(processor.image_mean), tuple(processor.image_std)
-    return Built(_Pooled(model.float(), pooler), mean, std, config)
-
-
-class _Pooled(nn.Module):
-    """A transformers model's pooled output, or its class token where it has no trained pooler."""
-
-    def __init__(self, model: Any, pooler: bool) -> None:
-        super().__init__()
-        self.model = getattr(model, "vision_model", model)
-        if not pooler:
-            self.model.pooler = None
-
-    def forward(self, images: Tensor) -> Tensor:
-        output = self.model(pixel_values=images)
-        pooled = getattr(output, "pooler_output", None)
-        return output.last_hidden_state[:, 0] if pooled is None else pooled
 
 
 def _require_known(name: str, known: Iterable[str], library: str) -> None:
     if name not in (names := list(known)):
         nearest = ", ".join(difflib.get_close_matches(name, names, n=5, cutoff=0))
         raise UdaError(f"backbone.name: {library} has no {name}. The nearest are {nearest}.")
-
-
-@contextmanager
-def _fetching(what: str, advice: str = LOCAL_COPY) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Each hub client has failures of its own.
-        reason = str(error).splitlines()[0] if str(error) else type(error).__name__
-        raise UdaError(f"Cannot get the weights of {what} ({reason}). {advice}") from error

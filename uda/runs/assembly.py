@@ -26,7 +26,11 @@ def content_order(domain: Domain) -> list[int]:
 
 
 def build_backbone(
-    chosen: BackboneSettings, image_size: int, seed: int, own: nn.Module | None = None
+    chosen: BackboneSettings,
+    image_size: int,
+    seed: int,
+    own: nn.Module | None = None,
+    format_1: bool = False,
 ) -> Backbone:
     torch.manual_seed(derive_seed(seed, "backbone"))
     if isinstance(own, Backbone):
@@ -34,6 +38,7 @@ def build_backbone(
     if own is not None:
         return Backbone(own, frozen=chosen.frozen, image_size=image_size)
     how: dict[str, Any] = {"pretrained": chosen.pretrained, "frozen": chosen.frozen}
+    how["format_1"] = format_1
     if chosen.second is None:
         return create_network(chosen, "backbone", image_size=image_size, **how)
     how["image_size"] = round(image_size * MEMBER_SHARE)

@@ -1,7 +1,8 @@
 """Which process this is among those of a run, and on what it computes."""
 
 import os
-from dataclasses import dataclass
+import signal
+from dataclasses import dataclass, replace
 
 import torch
 from lightning.pytorch.plugins.environments import (
@@ -12,7 +13,24 @@ from lightning.pytorch.plugins.environments import (
 )
 
 from uda.errors import UdaError
+from uda.runs.hardware import can_use
 from uda.runs.settings import TrainerSettings
+
+
+class SlurmTask(SLURMEnvironment):
+    """Each task as a node with one device, however Slurm has spread the tasks and their GPUs."""
+
+    def __init__(self) -> None:  # Lightning's refuses `srun -n`, wanting --ntasks-per-node.
+        self.auto_requeue, self.requeue_signal = False, signal.SIGUSR1
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return self.global_rank()
+
+    def validate_settings(self, num_devices: int, num_nodes: int) -> None:
+        """They come from Slurm itself."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +77,10 @@ def place(trainer: TrainerSettings) -> Placement:
         environment, count = TorchElasticEnvironment(), int(os.environ["LOCAL_WORLD_SIZE"])
         nodes = environment.world_size() // count
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        environment = SLURMEnvironment(auto_requeue=False)
-        nodes = int(os.environ["SLURM_NNODES"])
-        count = environment.world_size() // nodes
+        environment = SlurmTask()
+        # With --gpus-per-task, a task sees its own GPU alone.
+        own = int(os.environ["SLURM_LOCALID"]) if gpus > 1 else 0
+        wanted, count, nodes = [own], 1, environment.world_size()
     elif nodes > 1:
         raise UdaError(f"trainer.num_nodes={nodes} needs torchrun or Slurm to start the nodes.")
     else:
@@ -69,4 +88,10 @@ def place(trainer: TrainerSettings) -> Placement:
     devices = wanted if isinstance(wanted, list) and len(wanted) == count else list(range(count))
     if gpus and max(devices) >= gpus:
         raise UdaError(f"trainer.devices={wanted}, but only {gpus} GPUs are visible.")
-    return Placement("cuda" if gpus else "cpu", devices, nodes, environment, launched)
+    placement = Placement("cuda" if gpus else "cpu", devices, nodes, environment, launched)
+    if gpus and (launched or count == 1):
+        # Ranks must not choose apart, so only a lone process may fall back.
+        is_optional = trainer.accelerator == "auto" and placement.processes == 1
+        if not can_use(placement.device, is_optional):
+            return replace(placement, accelerator="cpu", devices=[0])
+    return placement

@@ -66,10 +66,12 @@ def finish(
         details |= {} if confusion is None else {"confusion": confusion}
         predictions = details["predictions"]
         features, doubt = conclusion.spread or (target.features, 1 - details["confidence"])
-        details |= write_review(folder.review, method.data, predictions, features, doubt)
+        # A finished run that is mended keeps its review, which may hold answers by now.
+        review = None if folder.result.exists() and folder.review.exists() else folder.review
+        details |= write_review(review, method.data, predictions, features, doubt)
         _write_predictions(folder.predictions, given_target, details, ["confidence", *columns])
         write_tensors(folder.diagnostics, details)
-        history.write(folder.metrics)
+        history.write(folder.metrics, is_final=True)
         result = _description(method) | described | _scores(scores, details, history)
         result |= conclusion.result | {"source_only": comparison}
         if method.data.has_unknown:
@@ -135,7 +137,7 @@ def _write_predictions(
 
 
 def _description(method: Method) -> dict[str, Any]:
-    packages = "uda-lightning", "torch", "torchvision", "lightning"
+    packages = "uda-lightning", "torch", "torchvision", "lightning", "timm", "transformers"
     return {
         "format_version": FORMAT_VERSION,
         "title": method.title,

@@ -1,12 +1,32 @@
 """Choices that depend on the machine, and leave a run's identity alone."""
 
 import ctypes
+import logging
 import platform
 from pathlib import Path
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+from uda.errors import UdaError
+
+log = logging.getLogger(__name__)
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def can_use(gpu: torch.device | str, is_optional: bool) -> bool:
+    """A GPU may be listed though its driver is too old, or torch has no kernels for it."""
+    try:
+        torch.ones(1, device=gpu).add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        problem = f"torch cannot use the GPU ({str(error).strip().splitlines()[0][:160]})"
+        if not is_optional:
+            raise UdaError(
+                f"{problem}. Install a torch that suits it and its driver, or choose the CPU."
+            ) from error
+        log.warning(f"{problem}, so the CPU is used.")
+        return False
+    return True
 
 
 def automatic_precision(accelerator: str) -> str:
@@ -29,3 +49,4 @@ def tune_process() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_ARENA_MAX, 1)  # Or each decoding thread would keep its own peak.

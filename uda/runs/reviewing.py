@@ -16,7 +16,7 @@ COLUMNS = "path", "prediction", "label"
 
 
 def write_review(
-    path: Path, data: PairedDataModule, predictions: Tensor, features: Tensor, doubt: Tensor
+    path: Path | None, data: PairedDataModule, predictions: Tensor, features: Tensor, doubt: Tensor
 ) -> dict[str, Any]:
     """Returns what the page needs. Earlier answers follow the new questions."""
     target, answered = data.splits["target"].domain, data.splits.get("target_labelled")
@@ -30,7 +30,8 @@ def write_review(
         image | {"prediction": name, "label": label}
         for image, name, label in zip(thumbnails(samples, SIDE), names, labels, strict=True)
     ]
-    write_csv(path, COLUMNS, ([row[column] for column in COLUMNS] for row in rows))
+    if path:
+        write_csv(path, COLUMNS, ([row[column] for column in COLUMNS] for row in rows))
     details: dict[str, Any] = {"review": rows}
     unknown = (predictions == len(data.classes) - 1).nonzero().squeeze(1)
     if data.has_unknown and len(unknown):

@@ -4,7 +4,7 @@ import difflib
 import inspect
 import os
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,14 +23,14 @@ from uda.data.cache import default_cache_dir
 from uda.data.custom import are_several
 from uda.data.decoding import Bands, Range
 from uda.data.domain import Task
-from uda.data.reading import Level, Patterns
+from uda.data.reading import OPTIONS, Level, Patterns
 from uda.data.transforms import Crop
 from uda.errors import UdaError
 from uda.evaluation.records import RunFiles
 from uda.evaluation.scores import Selection
 from uda.methods import Method
 from uda.networks.libraries import import_subclass
-from uda.runs.composing import GROUPS
+from uda.runs.composing import GROUPS, choices
 
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
@@ -42,6 +42,15 @@ OBSERVING = (
     *("enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
     *("enable_autolog_hparams", "suggest_integrations", "inference_mode", "benchmark"),
 )
+RECIPE_KEYS = (
+    *("batch_size", "steps_per_epoch", "epoch_over", "crop", "flip", "max_epochs"),
+    "compare_with_source_only",
+)
+
+
+def no_such_setting(parent: str, name: str, known: Sequence[str]) -> UdaError:
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
+    return UdaError(f"{parent}.{name} is not a setting. Did you mean {parent}.{close}?")
 
 
 class Group(BaseModel):
@@ -64,6 +73,21 @@ class MethodSettings(Group, extra="allow"):
     @property
     def arguments(self) -> dict[str, Any]:
         return checked_arguments(self.cls, self.model_extra or {}, "method")
+
+    def check_recipes(self) -> None:
+        """A user's own config may read any key of a recipe, so only a near miss is refused."""
+        blocks = ["default", "frozen", "scratch", *choices("dataset")]
+        keys = [*RECIPE_KEYS, *keyword_parameters(self.cls)]
+        for block, values in (self.recipes or {}).items():
+            named = [("method.recipes", block, blocks)]
+            named += [(f"method.recipes.{block}", key, keys) for key in values or ()]
+            for parent, name, known in named:
+                if (
+                    name not in known
+                    and not name[-1].isdigit()
+                    and difflib.get_close_matches(name, known, cutoff=0.82)
+                ):
+                    raise no_such_setting(parent, name, known)
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -103,6 +127,14 @@ class DatasetSettings(Group, extra="allow"):
     def protocol_name(self) -> str | None:
         protocol = (self.model_extra or {}).get("protocol")
         return None if protocol == "closed" else protocol
+
+    def check_lists(self) -> None:
+        if self.loader == "uda.data.custom.custom":
+            for name, options in ((self.model_extra or {}).get("lists") or {}).items():
+                if name not in DOMAINS or not isinstance(options, dict):
+                    raise no_such_setting("dataset.lists", name, DOMAINS)
+                for option in options.keys() - set(OPTIONS):
+                    raise no_such_setting(f"dataset.lists.{name}", option, OPTIONS)
 
     @property
     def sets_the_reading(self) -> bool:
@@ -238,6 +270,8 @@ class Settings(Group):
 
     def _check(self) -> None:
         _ = self.trainer.further  # Refuses an unknown argument.
+        self.dataset.check_lists()
+        self.method.check_recipes()
         given = self.dataset.model_extra or {}
         if is_model(given.get("source")):
             self.start_from, given["source"] = Path(_absolute(given["source"])), None

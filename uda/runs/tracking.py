@@ -17,6 +17,7 @@ from uda.runs.settings import LoggerSettings
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 30
+FINISH_SECONDS = 60  # A third of the notice that the Slurm launcher asks for before a requeue.
 
 Figures = Callable[[Path], Mapping[str, Any]]
 
@@ -111,7 +112,12 @@ def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> A
             job_type=config["method"]["name"],
             config=dict(config),
             reinit="create_new",
-            settings=wandb.Settings(silent=True, console="off", init_timeout=CONNECT_SECONDS),
+            settings=wandb.Settings(
+                silent=True,
+                console="off",
+                init_timeout=CONNECT_SECONDS,
+                finish_timeout=FINISH_SECONDS,
+            ),
         )
 
     mode = "offline" if chosen.offline else os.environ.get("WANDB_MODE", "online")

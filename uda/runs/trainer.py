@@ -12,6 +12,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from uda.callbacks.storage import AtomicCheckpointIO
 from uda.errors import UdaError
+from uda.networks.synchronising import SynchronisedBackbone
 from uda.runs.cluster import Placement
 from uda.runs.hardware import automatic_precision
 from uda.runs.settings import TrainerSettings
@@ -55,6 +56,8 @@ def build_trainer(
     }
     try:
         arguments |= {name: _built(value) for name, value in chosen.further.items()}
+        if arguments.pop("sync_batchnorm"):
+            ours["plugins"].append(SynchronisedBackbone())
         for name, items in ours.items():  # The user's come first: a checkpoint is saved last.
             theirs = arguments.get(name, False)
             theirs = theirs if isinstance(theirs, list) else [theirs]

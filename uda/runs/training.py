@@ -21,6 +21,7 @@ from uda.callbacks import Evaluation
 from uda.callbacks.checkpoints import Checkpoints
 from uda.callbacks.history import History
 from uda.callbacks.progress import Progress
+from uda.callbacks.stopping import StopOnSignal
 from uda.data import PairedDataModule, Preprocessing, Task
 from uda.errors import Stopped, UdaError
 from uda.evaluation.embedding import cached_features
@@ -35,6 +36,7 @@ from uda.runs.finding import find_run
 from uda.runs.finishing import finish
 from uda.runs.folder import RunFolder
 from uda.runs.identity import as_begun
+from uda.runs.mending import follow_moved_images, is_whole, set_damage_aside
 from uda.runs.recall import recalled_source, with_recall
 from uda.runs.second_opinion import second_opinion
 from uda.runs.settings import Settings
@@ -80,12 +82,18 @@ def train(
     task, name, folder = find_run(settings, start, backbone.fingerprint() if backbone else None)
     method.cls.check_fits(method.arguments, len(task.classes or ()), dataset.batch_size)
     folder.refuse_another_run()
-    if folder.result.exists():
+    if is_whole(folder):
+        if placement.is_first:
+            follow_moved_images(folder, task.target, as_begun(settings, folder.identity).stored())
         return Run(folder.path, skipped=True)
-    backbone = backbone or build()
+    if settings.ckpt_path:
+        folder.resume_point(settings.ckpt_path)  # Takes over the identity that it began with.
+    backbone = backbone or build(format_1="format_version" not in folder.identity)
     with folder.claimed() if placement.is_first else nullcontext(), quiet_lightning():
-        if folder.result.exists():
+        if is_whole(folder):
             return Run(folder.path, skipped=True)
+        if placement.is_first:
+            set_damage_aside(folder)
         try:
             _Job(settings, task, name, backbone, start, folder, placement).run(figures)
         except SIGTERMException:  # Lightning's way to stop, which would exit 0.
@@ -145,7 +153,9 @@ class _Job:
             plain, recalled, device = None, self._recalled, self.placement.device
             if settings.compare_with_source_only and "source" in data.splits:
                 given = recalled.head if recalled else None
-                plain = train_source_only(method, self._trainer(data), given).to(device)
+                plain = train_source_only(method, self._trainer(data, [StopOnSignal()]), given).to(
+                    device
+                )
             method.to(device)
             method.load_state_dict(evaluation.best_weights, strict=False)
             described = self._description() | {
@@ -223,6 +233,7 @@ def quiet_lightning() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
             warnings.filterwarnings("ignore", ".*in eval mode")  # A frozen backbone is meant to be.
+            warnings.filterwarnings("ignore", ".*`broadcast_buffers`")  # Older torch has no other.
             warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's use of torch, not ours.
             yield
     finally:

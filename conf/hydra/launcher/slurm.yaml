@@ -7,7 +7,7 @@ timeout_min: 720
 cpus_per_task: 8
 mem_gb: 32
 gpus_per_node: 1
-tasks_per_node: ${.gpus_per_node}
+tasks_per_node: ${at_least_one:${.gpus_per_node}}
 nodes: ${trainer.num_nodes}
 signal_delay_s: 180
 max_num_timeout: 20

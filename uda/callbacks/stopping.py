@@ -1,0 +1,52 @@
+"""Signals that ask a run to stop, heeded by every rank at the end of the same step."""
+
+import signal
+import threading
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from lightning import Callback, Trainer
+
+from uda.errors import Stopped
+
+# submitit announces a preemption or a time limit with SIGUSR2.
+STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
+
+
+class StopOnSignal(Callback):
+    def __init__(self) -> None:
+        self._signal = 0
+        self._group: Any = None
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.world_size > 1 and dist.get_backend() != "gloo":
+            self._group = dist.new_group(backend="gloo")  # So that agreeing never waits for a GPU.
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        # In place of Lightning's handler, which exits 0 without saving. Its teardown undoes this.
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                signal.signal(number, self._flag)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if stop := self._agreed(trainer, self._signal)[0]:
+            raise Stopped(self._signal or stop)
+
+    def on_fit_end(self, *_: Any) -> None:
+        if self._signal:
+            raise Stopped(self._signal)
+
+    def _agreed(self, trainer: Trainer, *values: int) -> list[int]:
+        """The largest of each value over all ranks."""
+        if trainer.world_size == 1:
+            return list(values)
+        dist.all_reduce(flags := torch.tensor(values), dist.ReduceOp.MAX, self._group)
+        return flags.tolist()
+
+    def _flag(self, number: int, frame: Any) -> None:
+        """Slurm follows SIGUSR2 with SIGTERM; only the former leads to a requeue, so it stays."""
+        if self._signal != getattr(signal, "SIGUSR2", None):
+            self._signal = number
