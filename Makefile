@@ -17,7 +17,8 @@ test: $(INSTALLED)  ## Run the tests
 
 test-oldest: $(INSTALLED)  ## Run the tests on the oldest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-oldest
-	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-oldest \
+		--resolution lowest-direct --editable ".[dev]"
 	.venv-oldest/bin/pytest --numprocesses 2 --dist worksteal
 
 lint: $(INSTALLED)  ## Run ruff and mypy

@@ -70,7 +70,8 @@ def test_an_image_deleted_after_it_was_cached_costs_only_its_picture(own_domains
 
 
 def test_hardly_any_shrinkage_still_gives_a_model(painted):
-    assert colours.run(method__shrinkage=1e-300).result["steps"] == 40
+    wider_than_the_data = {"backbone__name": "tiny.Plain", "dataset__image_size": 16}
+    assert colours.run(method__shrinkage=1e-300, **wider_than_the_data).result["steps"] == 40
 
 
 @pytest.mark.parametrize(
