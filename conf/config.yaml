@@ -12,6 +12,7 @@ task: ${dataset.default_task}
 seed: 0
 selection: last
 compare_with_source_only: ${recipe:compare_with_source_only,false}
+embedding: auto  # How cached features are computed: float32, bf16, float16 or int8.
 estimate: false
 report: ${estimate}
 second_opinion:  # For the estimate of a run that has one backbone.

@@ -6,6 +6,7 @@ from typing import Protocol
 from torch import Tensor
 
 from uda.data.datamodule import PairedDataModule
+from uda.data.inputs import Inputs
 from uda.networks.anchors import Anchors
 from uda.networks.heads import Outputs
 from uda.networks.pseudo_labels import PseudoLabels
@@ -19,6 +20,8 @@ class Evaluable(Protocol):
     def total_steps(self) -> int: ...
 
     def outputs_for(self, split: str) -> Outputs: ...
+
+    def evaluate(self, inputs: Inputs) -> Outputs: ...
 
     def report(self, values: Mapping[str, float], step: int) -> None: ...
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from uda.commands.options import parse_options, refuse_overwriting
-from uda.inference.exporting import check_exportable, export
+from uda.errors import UdaError
+from uda.inference.exporting import agreement, check_exportable, export
 from uda.inference.prediction import load
 from uda.runs.settings import Group, Place
 
@@ -11,13 +12,23 @@ from uda.runs.settings import Group, Place
 class Options(Group):
     checkpoint: Place
     output: Place = Path("model.onnx")
+    int8: bool = False
+    images: Place | None = None
 
 
 def run(arguments: list[str]) -> None:
     options = parse_options(arguments, Options)
     refuse_overwriting(options.output, options.checkpoint)
-    check_exportable(options.output)
-    model = load(options.checkpoint)
-    export(model, options.output)
+    check_exportable(options.output, options.int8)
+    if options.images and options.output.suffix.lower() != ".onnx":
+        raise UdaError("images= checks an ONNX file. Leave it out, or name an output in .onnx.")
+    model = load(options.checkpoint, embedding="float32")
+    images = options.images and model.read(options.images)
+    export(model, options.output, options.int8)
     size = model.preprocessing.size
     print(f"Wrote {options.output}: [batch, 3, {size}, {size}] → [batch, {len(model.classes)}]")
+    if images:
+        share = agreement(model, options.output, images)
+        print(f"It agrees with the full model on {share:.1%} of {images.total:,} images.")
+    elif options.int8:
+        print("int8 may change some predictions. Add images=DIR to measure how many.")

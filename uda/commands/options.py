@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from pydantic import ValidationError
@@ -35,13 +35,15 @@ class ImageOptions(Group):
     pixel_range: Range | None = None
     bands: Bands | None = None
     device: str = "auto"
+    embedding: Literal["auto", "float32"] = "auto"
 
     @property
     def reading(self) -> dict[str, Any]:
         return self.model_dump(include=set(Reading.model_fields))
 
     def load_model(self) -> Model:
-        model = load(self.checkpoint, device=self.chosen_device)
+        forced = None if self.embedding == "auto" else self.embedding
+        model = load(self.checkpoint, device=self.chosen_device, embedding=forced)
         return model.decode_as(self.pixel_range, self.bands)
 
     @property

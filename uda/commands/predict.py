@@ -1,16 +1,27 @@
 """`uda predict`."""
 
 import logging
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
+from typing import Literal
+
+import torch.distributed as dist
 
 from uda.arguments import Count
 from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
+from uda.commands.ranks import on_ranks
 from uda.data.inspecting import SHOWN_FAULTS
 from uda.errors import UdaError
+from uda.evaluation.records import RunFiles
 from uda.evaluation.spreadsheets import write_csv
+from uda.inference.parts import PartialPredictions, stamp
+from uda.runs.cluster import Placement, place
+from uda.runs.composing import compose, resolved
 from uda.runs.hardware import tune_process
-from uda.runs.settings import Place
+from uda.runs.settings import Place, TrainerSettings
 
 log = logging.getLogger(__name__)
 
@@ -18,27 +29,43 @@ log = logging.getLogger(__name__)
 class Options(ImageOptions):
     output: Place = Path("predictions.csv")
     top_k: Count = 1
+    trainer: Literal["ddp", "ddp_cpu"] | None = None
 
 
 def run(arguments: list[str]) -> None:
     options = parse_options(arguments, Options)
     refuse_overwriting(options.output, options.checkpoint, options.images)
     tune_process()
+    if not options.trainer:
+        return _predict(options, 0, 1, lambda: None)
+    config = resolved(compose({"trainer": options.trainer}))["trainer"]
+    placement = place(TrainerSettings.model_validate(config))
+    if placement.processes > 1 and not placement.launched:
+        on_ranks({"predict": arguments}, placement.processes)
+        return None
+    options.device = str(placement.device)
+    with _meeting(placement) as wait:
+        rank = placement.environment.global_rank() * placement.launched
+        return _predict(options, rank, placement.processes, wait)
+
+
+def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]) -> None:
     model = options.load_model()
-    unreadable: list[str] = []
-    results = model.predict(options.images, options.top_k, unreadable.append, **options.reading)
-    written = 0
-
-    def rows() -> Iterator[list[object]]:
-        nonlocal written
-        for result in results:
-            written += 1
-            yield [result.path, *(cell for pair in result.top for cell in pair)]
-
-    suffixes = ["", *(f"_{rank}" for rank in range(2, min(options.top_k, len(model.classes)) + 1))]
+    images, top_k = model.read(options.images, **options.reading), options.top_k
+    stamps = map(stamp, (options.checkpoint, RunFiles(options.checkpoint).model))
+    key = " ".join([*stamps, str(top_k), model.backbone.embedding])
+    parts = PartialPredictions(images, options.output, key, ranks)
+    if done := parts.predict(model, top_k, rank):
+        log.info(f"{done:,} images were predicted earlier.")
+    wait()
+    if rank:
+        return
+    suffixes = ["", *(f"_{place}" for place in range(2, min(top_k, len(model.classes)) + 1))]
     header = [name + suffix for suffix in suffixes for name in ("prediction", "confidence")]
-    write_csv(options.output, ["path", *header], rows())
-    print(f"Wrote {written:,} predictions to {options.output}")
+    unreadable: list[str] = []
+    write_csv(options.output, ["path", *header], parts.rows(model, top_k, unreadable))
+    parts.discard()
+    print(f"Wrote {images.total - len(unreadable):,} predictions to {options.output}")
     if unreadable:
         shown, rest = unreadable[:SHOWN_FAULTS], len(unreadable) - SHOWN_FAULTS
         shown += [f"and {rest:,} more"] * (rest > 0)
@@ -46,3 +73,19 @@ def run(arguments: list[str]) -> None:
         if not options.skip_unreadable:
             raise UdaError(f"{message}\nRepair or remove them, or add skip_unreadable=true.")
         log.warning(message)
+
+
+@contextmanager
+def _meeting(placement: Placement) -> Iterator[Callable[[], object]]:
+    """Yields a wait for all ranks, which after a stop may have very unequal shares left."""
+    if placement.processes == 1:
+        yield lambda: None
+        return
+    cluster = placement.environment
+    os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))
+    rank, ranks = cluster.global_rank(), cluster.world_size()
+    dist.init_process_group("gloo", timeout=timedelta(days=7), rank=rank, world_size=ranks)
+    try:
+        yield dist.barrier
+    finally:
+        dist.destroy_process_group()

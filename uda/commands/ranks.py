@@ -27,9 +27,15 @@ GRACE_SECONDS = 20
 
 
 def train_on_ranks(config: dict[str, Any], count: int) -> Run:
+    folder, skipped = on_ranks({"train": config}, count)
+    return Run(Path(folder), skipped)
+
+
+def on_ranks(job: dict[str, Any], count: int) -> Any:
+    """`job` is what `worker` takes. Returns what it answers."""
     with tempfile.TemporaryDirectory(prefix="uda-") as name:
         mailbox = Path(name)
-        write_atomically(mailbox / "config.json", json.dumps(config))
+        write_atomically(mailbox / "job.json", json.dumps(job))
         codes, received = _supervise(mailbox, count)
         if received:
             raise Stopped(received[0])
@@ -41,8 +47,7 @@ def train_on_ranks(config: dict[str, Any], count: int) -> Run:
             raise UdaError(
                 f"The ranks ended with exit codes {codes}. The same command resumes the run."
             )
-        folder, skipped = json.loads((mailbox / "run.json").read_bytes())
-        return Run(Path(folder), skipped)
+        return json.loads((mailbox / "answer.json").read_bytes())
 
 
 def _supervise(mailbox: Path, count: int) -> tuple[list[int], list[int]]:

@@ -55,6 +55,8 @@ Classify new images with a run's checkpoints/model.ckpt.
   path_column=NAME        which column names the images
   include=, exclude=      patterns such as '*_mask.png'
   pixel_range=, bands=    in place of the model's own, as in [0,4095] and [0,1,2]
+  embedding=auto          float32 is slower, and the same on every machine
+  trainer=ddp             share the images among all GPUs, or with ddp_cpu two processes
   device=auto             cpu, cuda, cuda:1, ...""",
     "evaluate": """\
 uda evaluate checkpoint=FILE images=LABELLED [output=evaluation.json]
@@ -64,7 +66,7 @@ Score a saved model on labelled images.
   class_map=FILE          a CSV file of from,to that renames or merges the images' classes
   label_column=, class_level=, labels_as_written=    as for `uda check`
 
-It also takes the settings of `uda predict`, other than top_k.""",
+It also takes the settings of `uda predict`, other than top_k and trainer.""",
     "report": """\
 uda report RUNS_DIR [output=DIR]
 
@@ -77,7 +79,10 @@ results.csv and results.tex. For one run's folder: its figures and report.html.
     "export": """\
 uda export checkpoint=FILE [output=model.onnx]
 
-Write a model that runs without uda: ONNX, or torch.export if the name ends in .pt2.""",
+Write a model that runs without uda: ONNX, or torch.export if the name ends in .pt2.
+
+  int8=true               a smaller and faster ONNX file, which may change a few predictions
+  images=DIR_OR_LIST      report how often the ONNX file agrees with the full model on these""",
 }
 
 

@@ -7,9 +7,10 @@ import threading
 from pathlib import Path
 
 
-def _train(mailbox: Path) -> None:
+def _work(mailbox: Path) -> None:
     # These take seconds, so they wait until the parent is being watched.
     from uda.api import run as run_job
+    from uda.commands import predict
     from uda.commands.console import configure_console
     from uda.errors import UdaError
     from uda.files import write_atomically
@@ -18,8 +19,13 @@ def _train(mailbox: Path) -> None:
 
     configure_console()
     tune_process()
+    job, answer = json.loads((mailbox / "job.json").read_bytes()), None
     try:
-        run = run_job(Settings.parse(json.loads((mailbox / "config.json").read_bytes())))
+        if "train" in job:
+            run = run_job(Settings.parse(job["train"]))
+            answer = str(run.folder), run.skipped
+        else:
+            predict.run(job["predict"])
     except UdaError as error:
         write_atomically(mailbox / "error.json", json.dumps(str(error)))
         sys.exit(1)
@@ -28,7 +34,7 @@ def _train(mailbox: Path) -> None:
         if not (mailbox / "error.json").exists():
             raise
         sys.exit(1)
-    write_atomically(mailbox / "run.json", json.dumps([str(run.folder), run.skipped]))
+    write_atomically(mailbox / "answer.json", json.dumps(answer))
 
 
 def _exit_with_parent() -> None:
@@ -40,6 +46,6 @@ def _exit_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        _train(Path(sys.argv[1]))
+        _work(Path(sys.argv[1]))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -29,6 +29,7 @@ from uda.data.sampling import StepSampler, hold_out
 from uda.data.transforms import Crop, Preprocessing, augment
 from uda.errors import UdaError
 from uda.functional.distributed import world
+from uda.functional.schedules import sample_rows
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,12 @@ class Split(NamedTuple):
     domain: Domain
     inputs: Inputs
     labels: Tensor
+
+    def sampled(self, limit: int) -> "Split":
+        if len(self.labels) <= limit:
+            return self
+        rows = sample_rows(len(self.labels), limit).tolist()
+        return Split(self.domain.subset(rows), self.inputs.subset(rows), self.labels[rows])
 
 
 class PairedDataModule(LightningDataModule):

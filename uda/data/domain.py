@@ -91,7 +91,8 @@ class Domain:
 
     def relabelled(self, labels: Iterable[str | None]) -> "Domain":
         pairs = zip(self.samples, labels, strict=True)
-        return replace(self, samples=[replace(sample, label=label) for sample, label in pairs])
+        samples = [s if s.label == label else replace(s, label=label) for s, label in pairs]
+        return replace(self, samples=samples)
 
     @classmethod
     def from_dataset(cls, dataset: Any, name: str = "dataset") -> "Domain":

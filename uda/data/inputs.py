@@ -1,10 +1,11 @@
 """What a network is fed for the rows of a domain: resized images, or cached features."""
 
+import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -95,6 +96,11 @@ class Pixels:
     def finish(self, stored: Tensor) -> Tensor:
         return self.preprocessing(stored)
 
+    def batches(self, size: int) -> Iterator[Tensor]:
+        """All rows in order. Each batch is decoded while the one before it is in use."""
+        for batch in batches_ahead(self._square, iter(self.samples), size):
+            yield torch.from_numpy(np.stack([square for _, square in batch]))
+
     def _square(self, sample: Sample) -> np.ndarray:
         try:
             return np.asarray(sample.square(self.preprocessing.resize))
@@ -114,3 +120,20 @@ def map_in_threads(function: Callable[[Sample], T], samples: Sequence[Sample]) -
         return [function(sample) for sample in samples]
     with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
         return list(pool.map(function, samples))
+
+
+def batches_ahead(
+    function: Callable[[Sample], T], samples: Iterator[Sample], size: int
+) -> Iterator[list[tuple[Sample, T]]]:
+    """Batches of samples with their `function`, which threads compute one batch ahead."""
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
+
+        def start() -> Iterator[tuple[Sample, T]] | None:
+            batch = list(itertools.islice(samples, size))
+            mapper: Any = map if any(sample.load for sample in batch) else pool.map
+            return zip(batch, mapper(function, batch), strict=True) if batch else None
+
+        coming = start()
+        while coming:
+            batch, coming = list(coming), start()
+            yield batch

@@ -7,7 +7,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from uda.evaluation.scores import sample_rows
+from uda.functional.schedules import sample_rows
 from uda.networks.heads import Outputs
 
 MAX_ROWS = 1000

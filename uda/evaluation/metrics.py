@@ -69,13 +69,16 @@ def scored_split(splits: Mapping[str, Split]) -> str | None:
     return name if (splits[name].labels != UNLABELLED).any() else None
 
 
-def measure(splits: Mapping[str, Split], outputs_for: Callable[[str], Outputs]) -> dict[str, float]:
+def measure(
+    splits: Mapping[str, Split], outputs_for: Callable[[str], Outputs], clusters: bool = True
+) -> dict[str, float]:
+    """Without `clusters`, it leaves out the one score that is slow."""
     target = outputs_for("target")
-    if not torch.isfinite(target.logits).all():
+    if not torch.isfinite(target.logits.sum()):
         raise Diverged("the model's outputs")
     values = {
         "information_maximisation": information_maximisation(target.logits),
-        "cluster_ami": cluster_ami(target.logits, target.features),
+        **({"cluster_ami": cluster_ami(target.logits, target.features)} if clusters else {}),
         "effective_classes": effective_classes(target.logits),
     }
     if held := splits.get("source_validation"):

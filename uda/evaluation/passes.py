@@ -12,11 +12,14 @@ from uda.data.inputs import Features, Inputs
 from uda.functional.distributed import gather_rows, world
 from uda.progress import progress_bar
 
-# Small batches stay within a CPU's caches; large ones keep a GPU busy.
-IMAGES_PER_BATCH = {"cpu": 8, "cuda": 128}
 FEATURES_PER_BATCH = 1024
 
 Precision = Callable[[], AbstractContextManager[object]]
+
+
+def images_per_batch(device: torch.device) -> int:
+    """Small batches stay within a CPU's caches; large ones keep a GPU busy."""
+    return 128 if device.type == "cuda" else 8
 
 
 def whole_domain_pass(
@@ -25,25 +28,21 @@ def whole_domain_pass(
     inputs: Inputs,
     device: torch.device,
     precision: Precision = nullcontext,
-    alone: bool = False,
 ) -> list[Tensor]:
     """Each output of `compute` for all n rows, in order: float32 [n, ...] on the CPU.
 
     `module` is in evaluation mode meanwhile. Every rank must call this: each computes a share,
-    with rank 0's batch-norm statistics, and all get the same result. `alone` is for a caller that
-    divides up the work, and shows its progress, itself.
+    with rank 0's batch-norm statistics, and all get the same result.
     """
-    rank, ranks = (0, 1) if alone else world()
+    rank, ranks = world()
     if ranks > 1:
         for buffer in module.buffers():
             if buffer.is_floating_point() and buffer.numel():
                 dist.broadcast(buffer, src=0)
     count = len(inputs)
-    size = (
-        FEATURES_PER_BATCH if isinstance(inputs, Features) else IMAGES_PER_BATCH.get(device.type, 8)
-    )
+    size = FEATURES_PER_BATCH if isinstance(inputs, Features) else images_per_batch(device)
     results: list[Tensor] = []
-    bar = progress_bar("Evaluating", count, show=not alone)
+    bar = progress_bar("Evaluating", count)
     with evaluation_mode(module), torch.no_grad(), bar:
         for start in range(0, count, size * ranks):
             rows = min(size * ranks, count - start)

@@ -10,15 +10,20 @@ from torch import Tensor
 
 from uda.evaluation.signs import classes_in_use
 from uda.functional import entropy
+from uda.functional.schedules import sample_rows
 
 Selection = Literal["last", "source_validation_accuracy", "information_maximisation", "cluster_ami"]
 MAX_CLUSTERED_ROWS = 1500
+BLOCK_ROWS = 4096
 
 
 def information_maximisation(logits: Tensor) -> float:
     """H(mean p) − mean H(p), in nats: high for confident and varied predictions. [n, K]."""
-    average = logits.softmax(dim=1).mean(dim=0)
-    return float(torch.special.entr(average).sum() - entropy(logits).mean())
+    blocks = logits.split(BLOCK_ROWS)
+    average = torch.stack([block.softmax(dim=1).sum(dim=0) for block in blocks]).sum(0) / len(
+        logits
+    )
+    return float(torch.special.entr(average).sum() - torch.cat(list(map(entropy, blocks))).mean())
 
 
 def cluster_ami(logits: Tensor, features: Tensor) -> float:
@@ -49,8 +54,3 @@ def effective_classes(logits: Tensor) -> float:
 def has_collapsed(logits: Tensor) -> bool:
     """Whether predictions use, in effect, under a third of the classes or hardly more than one."""
     return effective_classes(logits) < max(min(logits.shape) / 3, 1.25)
-
-
-def sample_rows(count: int, limit: int) -> Tensor:
-    """The same random choice of at most `limit` rows at every call, in rising order."""
-    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit].sort().values

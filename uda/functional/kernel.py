@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 LANDMARKS = 2048
@@ -34,20 +33,32 @@ def kernel_voter(
     basis = _divide_by_root(basis, basis.T @ (weights * basis), 1)  # Now H = basis·basisᵀ·Λ⁻¹.
     guessed = basis[len(source) :]
     leverage = guessed.square().sum(dim=1, keepdim=True)
+    from_labels = basis.new_zeros(classes, basis.shape[1])
+    from_labels.index_add_(0, labels, basis[: len(source)], alpha=1 / SOURCE_RIDGE)
 
     def vote(guesses: Tensor) -> Tensor:
-        votes = weights * F.one_hot(torch.cat([labels, guesses]), classes)
-        return guessed @ (basis.T @ votes) - leverage * votes[len(source) :]
+        # Y is one-hot, so its product with the basis is a sum over each class's rows.
+        sums = from_labels.index_add(0, guesses, guessed, alpha=1 / TARGET_RIDGE)
+        return (guessed @ sums.T).scatter_add_(1, guesses[:, None], leverage / -TARGET_RIDGE)
 
     return vote
 
 
 def ridge_votes(source: Tensor, labels: Tensor, target: Tensor, classes: int) -> Tensor:
     """Linear ridge regression from [m, d] to centred one-hot labels, applied to [n, d] → [n, K]."""
-    centre, wanted = source.mean(dim=0), F.one_hot(labels, classes).float()
-    gram = (centred := source - centre).T @ centred
-    gram.diagonal().add_(gram.diagonal().mean() + 1e-8)
-    return (target - centre) @ torch.linalg.solve(gram, centred.T @ (wanted - wanted.mean(dim=0)))
+    centre, weights = fit_ridge(source, labels, classes)
+    return (target - centre) @ weights
+
+
+def fit_ridge(
+    rows: Tensor, labels: Tensor, classes: int, ridge: float = 1
+) -> tuple[Tensor, Tensor]:
+    """The centre [d] and weights [d, K]. `ridge` is a share of the mean of the Gram's diagonal."""
+    centre = rows.mean(dim=0)
+    gram = (centred := rows - centre).T @ centred
+    gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-8)
+    sums = centred.new_zeros(classes, len(centre)).index_add_(0, labels, centred)
+    return centre, torch.linalg.solve(gram, sums.T)
 
 
 def _kernel(rows: Tensor, columns: Tensor) -> Tensor:

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.kernel import LANDMARKS, Voter, kernel_voter, ridge_votes
+from uda.functional.kernel import LANDMARKS, Voter, fit_ridge, kernel_voter, ridge_votes
 from uda.functional.propagation import Problem, cluster, reduced
+from uda.functional.schedules import sample_rows
 from uda.functional.unknown import familiarity, find_unknown
 
 # 4% more support doubles a backbone's weight. A pair's second is the stronger, and starts ahead.
 EVIDENCE_POWER, HEAD_START = 16, 2.0
+MAX_TARGET_ROWS, SAMPLE_RIDGE = 20_000, 0.1
 
 
 class Opinion(NamedTuple):
@@ -36,8 +39,11 @@ class Labeller(NamedTuple):
     def label(self, views: Sequence[Problem]) -> Tensor:
         """One problem per backbone, on the same images → the target's classes [n].
 
-        Each backbone clusters by itself. They then vote together, round by round.
+        Each backbone clusters by itself. They then vote together, round by round. A large target
+        is labelled through a sample, which teaches the rest by ridge regression.
         """
+        if len(views[0].target) > MAX_TARGET_ROWS:
+            return self._label_through_a_sample(views)
         views = [reduced(view, self.components) for view in views]
         is_unknown = self.unknown_rows(views)
         opinions, voters = zip(*(self._look(view, is_unknown) for view in views), strict=True)
@@ -56,6 +62,18 @@ class Labeller(NamedTuple):
         scores = [familiarity(view, self.shrinkage) for view in views]
         return find_unknown(weighted(scores, _prior(len(views)).square()))
 
+    def _label_through_a_sample(self, views: Sequence[Problem]) -> Tensor:
+        rows = sample_rows(len(views[0].target), MAX_TARGET_ROWS)
+        guesses = self.label([view._replace(target=view.target[rows]) for view in views])
+
+        def joined(which: Tensor) -> Tensor:
+            return torch.cat([F.normalize(view.target[which]) for view in views], dim=1)
+
+        centre, weights = fit_ridge(joined(rows), guesses, views[0].classes, SAMPLE_RIDGE)
+        blocks = torch.arange(len(views[0].target)).split(4096)
+        labels = torch.cat([((joined(block) - centre) @ weights).argmax(1) for block in blocks])
+        return labels.index_copy(0, rows, guesses)
+
     def _look(self, view: Problem, is_unknown: Tensor) -> tuple[Opinion, Voter]:
         placed, cosines = cluster(view, self.rounds, self.shrinkage, ignored=is_unknown)
         voter = kernel_voter(*placed.known, placed.target, view.classes, self.landmarks)
@@ -69,9 +87,9 @@ class Labeller(NamedTuple):
         self, voters: Sequence[Voter], weights: Tensor, votes: Tensor, is_unknown: Tensor
     ) -> Tensor:
         """The source's many rows would outvote a small group of unknown ones, so those are held."""
-        held = torch.eye(votes.shape[1])[-1]
+        held = F.one_hot(torch.tensor(votes.shape[1] - 1), votes.shape[1]).float()
         for _ in range(self.kernel_rounds):
-            guesses = held.where(is_unknown[:, None], votes).argmax(dim=1)
+            guesses = votes.argmax(dim=1).masked_fill(is_unknown, len(held) - 1)
             votes = weighted([voter(guesses) for voter in voters], weights)
         return (held * votes.amax(dim=1, keepdim=True)).where(is_unknown[:, None], votes)
 

@@ -3,6 +3,9 @@
 import hashlib
 import math
 
+import torch
+from torch import Tensor
+
 
 def ramp(step: float, horizon: float) -> float:
     """λ(p) = 2/(1 + e^(−10p)) − 1, with p = step/horizon."""
@@ -18,3 +21,8 @@ def derive_seed(*parts: int | str) -> int:
     """An independent seed for each tuple, such as (seed, "dropout", step, rank)."""
     digest = hashlib.sha256(" ".join(map(str, parts)).encode()).digest()
     return int.from_bytes(digest[:8], "little") >> 1
+
+
+def sample_rows(count: int, limit: int) -> Tensor:
+    """The same random choice of at most `limit` rows at every call, in rising order."""
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit].sort().values

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -17,17 +17,20 @@ from uda.callbacks.storage import read_checkpoint
 from uda.data import Domain, Preprocessing, Sample, read_domain
 from uda.data.decoding import Bands, Decoding, Range
 from uda.data.images import why_unreadable
-from uda.data.inputs import map_in_threads
+from uda.data.inputs import batches_ahead
 from uda.data.inspecting import for_new_images
 from uda.data.reading import Reading
 from uda.data.walking import walk_images
 from uda.errors import UdaError
-from uda.evaluation.passes import IMAGES_PER_BATCH
+from uda.evaluation.embedding import views_of
+from uda.evaluation.passes import images_per_batch
 from uda.functional.statistics import Statistics
 from uda.methods import Method
 from uda.networks import Backbone
 from uda.networks.calibration import Calibration
+from uda.networks.engines import native_embeddings
 from uda.networks.libraries import import_subclass
+from uda.networks.pairs import side_by_side
 from uda.networks.traced import Traced
 from uda.progress import progress_bar
 
@@ -41,6 +44,13 @@ class Prediction(NamedTuple):
     prediction: str
     confidence: float
     top: list[tuple[str, float]]
+
+
+class Images(NamedTuple):
+    """`samples` starts a new pass over them."""
+
+    samples: Callable[[], Iterator[Sample]]
+    total: int
 
 
 class Parts(NamedTuple):
@@ -84,7 +94,10 @@ class Model(nn.Module):
         return self
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        logits = self.head(features := self.backbone(images)).logits
+        return self._probabilities(self.backbone(images))
+
+    def _probabilities(self, features: torch.Tensor) -> torch.Tensor:
+        logits = self.head(features).logits
         return self.calibration(features, logits) if self.calibration else logits.softmax(dim=1)
 
     def predict(
@@ -101,36 +114,33 @@ class Model(nn.Module):
         """
         if top_k < 1:
             raise UdaError(f"top_k={top_k}: choose 1 to {len(self.classes)}.")
-        every, count = _samples(images, reading)
-        spread = list(itertools.islice(every(), 0, None, math.ceil(count / RANGE_SAMPLE) or 1))
-        decoding = for_new_images(self.decoding, spread, self._range_is_set)
-        samples = (replace(sample, decoding=decoding) for sample in every())
-        return self._stream(samples, count, min(top_k, len(self.classes)), on_unreadable)
+        found = self.read(images, **reading)
+        return _with_progress(
+            self.predict_samples(found.samples(), top_k, on_unreadable), found.total
+        )
 
-    def _stream(
-        self,
-        samples: Iterator[Sample],
-        count: int,
-        top_k: int,
-        on_unreadable: Callable[[str], None] | None,
+    def read(self, images: Any, **reading: Any) -> Images:
+        """`images`, to be decoded as this model's were."""
+        every, total = _samples(images, reading)
+        spread = list(itertools.islice(every(), 0, None, math.ceil(total / RANGE_SAMPLE) or 1))
+        decoding = for_new_images(self.decoding, spread, self._range_is_set)
+        return Images(lambda: (replace(sample, decoding=decoding) for sample in every()), total)
+
+    def predict_samples(
+        self, samples: Iterator[Sample], top_k: int, on_unreadable: Callable[[str], None] | None
     ) -> Iterator[Prediction]:
         device = next(self.parameters()).device
-        with progress_bar("Predicting", count) as bar:
-            while batch := list(itertools.islice(samples, IMAGES_PER_BATCH.get(device.type, 8))):
-                paths, squares = [], []
-                for sample, square in zip(batch, map_in_threads(self._square, batch), strict=True):
-                    if not isinstance(square, str):
-                        paths.append(sample.path)
-                        squares.append(square)
-                    elif on_unreadable:
-                        on_unreadable(square)
-                    else:
-                        raise UdaError(f"Cannot read {square}.")
-                if squares:
-                    yield from self._predictions(
-                        paths, torch.from_numpy(np.stack(squares)).to(device), top_k
-                    )
-                bar.update(len(batch))
+        if self.backbone.embedding not in native_embeddings(device):
+            self.backbone.embed_in("float32")
+        for batch in batches_ahead(self._square, samples, images_per_batch(device)):
+            for _, problem in batch:
+                if isinstance(problem, str):
+                    if not on_unreadable:
+                        raise UdaError(f"Cannot read {problem}.")
+                    on_unreadable(problem)
+            if read := [(s.path, square) for s, square in batch if not isinstance(square, str)]:
+                squares = torch.from_numpy(np.stack([square for _, square in read])).to(device)
+                yield from self._predictions([path for path, _ in read], squares, top_k)
 
     def _square(self, sample: Sample) -> np.ndarray | str:
         try:
@@ -140,7 +150,9 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def _predictions(self, paths: list[str], squares: torch.Tensor, top_k: int) -> list[Prediction]:
-        values, numbers = self(self.preprocessing(squares)).topk(top_k, dim=1)
+        parts = [view.features(squares) for view in views_of(self.backbone, self.preprocessing)]
+        probabilities = self._probabilities(side_by_side(parts) if len(parts) > 1 else parts[0])
+        values, numbers = probabilities.topk(min(top_k, len(self.classes)), dim=1)
         tops = (
             [(self.classes[number], value) for number, value in zip(*row, strict=True)]
             for row in zip(numbers.tolist(), values.tolist(), strict=True)
@@ -154,11 +166,13 @@ def load(
     device: torch.device | str = "cpu",
     backbone: nn.Module | None = None,
     method: type[Method] | None = None,
+    embedding: Literal["float32"] | None = None,
 ) -> Model:
     """The model in a checkpoint, or in a run's folder.
 
     `backbone` is needed only for a module that cannot be imported by name, and `method` likewise
-    for a class whose head is not stored in traced form.
+    for a class whose head is not stored in traced form. It predicts in the embedding that it was
+    trained on, where the machine has that and `embedding` does not ask for float32.
     """
     path = Path(checkpoint).expanduser()
     stored = read_checkpoint(path / "checkpoints/model.ckpt" if os.path.isdir(path) else path)
@@ -185,7 +199,15 @@ def load(
             f"{path} does not fit its network: {' '.join(str(error).split())[:300]}\nTry the "
             f"libraries that it was written with{f' ({written})' * bool(written)}, or later ones."
         ) from error
+    parts.backbone.embed_in(embedding or stored.get("embedding", "float32"))
     return Model(parts, stored).to(device).eval()
+
+
+def _with_progress(predictions: Iterator[Prediction], total: int) -> Iterator[Prediction]:
+    with progress_bar("Predicting", total) as bar:
+        for prediction in predictions:
+            bar.update(1)
+            yield prediction
 
 
 def _traced_parts(stored: dict[str, Any], backbone: Backbone | dict[str, Any]) -> Parts:

@@ -13,7 +13,7 @@ from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arg
 from uda.callbacks.steps import ends_epoch, starts_step
 from uda.data.batches import LabelledBatch, SourceBatch, Stream
 from uda.data.datamodule import PairedDataModule
-from uda.data.inputs import Inputs
+from uda.data.inputs import Features, Inputs
 from uda.errors import Diverged, UdaError
 from uda.evaluation.passes import Precision, evaluation_mode, whole_domain_pass
 from uda.evaluation.problems import by_member, problem_of
@@ -168,7 +168,9 @@ class Method(Persistent):
         return Outputs(logits, tuple(layers))
 
     def backbone_features(self, inputs: Inputs) -> Tensor:
-        """[n, width], on the CPU."""
+        """[n, width], on the CPU. Cached features are not copied."""
+        if isinstance(inputs, Features):
+            return inputs.features
         return whole_domain_pass(self, lambda rows: [self._features(rows)], inputs, self.device)[0]
 
     def problems(self) -> list[Problem]:
@@ -220,6 +222,9 @@ class Method(Persistent):
             )
         self.check_optimizers()
         self._total_steps = int(self.trainer.estimated_stepping_batches)
+        self._outputs.clear()
+
+    def on_train_end(self) -> None:
         self._outputs.clear()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:

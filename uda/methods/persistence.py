@@ -72,6 +72,7 @@ class Persistent(LightningModule):
                 reason = str(error).strip().partition("\n")[0]
                 log.warning(f"The model will need {type(self).__name__}'s code to load: {reason}")
         checkpoint["state_dict"] = self.backbone.portable(checkpoint["state_dict"])
+        checkpoint["embedding"] = self.backbone.embedding
         checkpoint["versions"] = {name: version(name) for name in LIBRARIES}
         checkpoint["hyper_parameters"]["backbone"] = self.backbone.spec
         checkpoint["format_version"] = FORMAT_VERSION

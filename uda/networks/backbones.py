@@ -12,9 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from uda.errors import UdaError
+from uda.networks.engines import Embedding, Engine, build_engine
 from uda.networks.hugging_face import Pooled
 from uda.networks.libraries import IMAGENET, build, rebuild
 from uda.networks.weights import State
+
+
+class _Engines(dict[Any, Engine]):
+    """Built again when needed, and so no part of a copy."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Engines, ()
 
 
 class Backbone(nn.Module):
@@ -40,6 +48,8 @@ class Backbone(nn.Module):
         self.frozen, self.pretrained, self.image_size = frozen, pretrained, image_size
         self.mean, self.std = tuple(mean), tuple(std)
         self.origin = dict(origin or {"library": None, "name": type(network).__name__})
+        self.embedding: Embedding = "float32"
+        self._engines = _Engines()
         self.width = self._probe()
 
     @classmethod
@@ -106,6 +116,19 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.contiguous(memory_format=torch.channels_last)).flatten(1)
+
+    def embed_in(self, embedding: Embedding) -> None:
+        """How `infer` computes. `forward`, and so training and exports, stay as they are."""
+        for backbone in (self, *self.members):
+            backbone.embedding = embedding
+
+    def infer(self, images: Tensor) -> Tensor:
+        """Float32 features of frozen weights, computed in this backbone's `embedding`."""
+        if self.embedding == "float32":
+            return self(images)
+        if (key := (self.embedding, images.device, images.shape[1:])) not in self._engines:
+            self._engines = _Engines({key: build_engine(self, self.embedding, images)})
+        return self._engines[key](images)
 
     def train(self, mode: bool = True) -> "Backbone":
         return super().train(mode and not self.frozen)

@@ -111,7 +111,9 @@ class Pooled(nn.Module):
 def rebuilt(config: dict[str, Any]) -> Pooled:
     """From the `config` that `built` returned, with no network."""
     library = _library()
-    model = library.AutoModel.from_config(library.AutoConfig.for_model(**config["model"]))
+    settings = library.AutoConfig.for_model(**config["model"])
+    is_two_towers = settings.model_type in ("siglip", "clip")
+    model = library.AutoModel.from_config(settings.vision_config if is_two_towers else settings)
     return Pooled(model, config["pooler"], config.get("by_family", False))
 
 

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor
 
 from uda.evaluation.records import Curves
-from uda.evaluation.scores import sample_rows
 from uda.functional import Mixture, covariance_spectrum, error_bound, error_index
+from uda.functional.schedules import sample_rows
 
 BLUE, ORANGE, GREY = "#2166ac", "#e0601b", "#888888"
 TSNE_ROWS = 600

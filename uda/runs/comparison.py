@@ -26,10 +26,8 @@ def train_source_only(method: Method, trainer: Trainer, given: nn.Module | None 
     return plain
 
 
-def compare(plain: Method, splits: Mapping[str, Split], target_logits: Tensor) -> dict[str, Any]:
-    """The scores of `plain`, and how many of its target predictions differ from [n, K]."""
+def compare(plain: Method, splits: Mapping[str, Split]) -> tuple[dict[str, Any], Tensor]:
+    """The scores of `plain`, and its classes [n] for the target."""
     outputs_for = functools.cache(lambda split: plain.evaluate(splits[split].inputs))
-    changed = outputs_for("target").logits.argmax(dim=1) != target_logits.argmax(dim=1)
-    counts = {"predictions_changed": int(changed.sum()), "predictions": len(changed)}
     absent = dict.fromkeys(("target_accuracy", "source_validation_accuracy"))
-    return absent | measure(splits, outputs_for) | counts
+    return absent | measure(splits, outputs_for), outputs_for("target").logits.argmax(dim=1)

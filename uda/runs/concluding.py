@@ -10,7 +10,9 @@ from uda.data.inputs import Features
 from uda.errors import UdaError
 from uda.evaluation.assessment import assess
 from uda.evaluation.problems import by_member, given_answers, problem_of
+from uda.evaluation.scores import BLOCK_ROWS
 from uda.evaluation.verdict import cannot_tell
+from uda.functional.labelling import MAX_TARGET_ROWS
 from uda.functional.statistics import Statistics, class_statistics
 from uda.inference.prediction import Model
 from uda.methods import Method
@@ -54,6 +56,9 @@ def conclude(
     except UdaError as error:
         return Conclusion(cannot_tell(str(error)), stored)
 
+    # A large target is judged by a sample, and the calibration then carries that to the rest.
+    target = splits["target"]
+    splits = {**splits, "target": target.sampled(MAX_TARGET_ROWS)}
     whole = problem_of(splits, lambda split: method.backbone_features(split.inputs), classes)
     views, outside = by_member(whole, [member.width for member in method.backbone.members]), None
     if second:
@@ -80,8 +85,14 @@ def conclude(
     logits = logits_of(method)
     calibration = fit_calibration(whole.target, logits, found.beliefs)
     stored["calibration"] = dict(calibration.state_dict())
-    confidence = calibration(whole.target, logits).amax(dim=1)
-    return Conclusion(found.result, stored, confidence, (whole.target, found.doubt))
+    is_sample = splits["target"] is not target
+    features = method.backbone_features(target.inputs) if is_sample else whole.target
+    blocks = (Features(block) for block in features.split(BLOCK_ROWS))
+    confidence = torch.cat(
+        [calibration(b.features, method.evaluate(b).logits).amax(1) for b in blocks]
+    )
+    doubt = 1 - confidence if is_sample else found.doubt
+    return Conclusion(found.result, stored, confidence, (features, doubt))
 
 
 def _consult(

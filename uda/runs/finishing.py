@@ -24,10 +24,11 @@ from uda.evaluation.metrics import (
     unknown_scores,
 )
 from uda.evaluation.records import RunFiles
-from uda.evaluation.scores import has_collapsed, sample_rows
+from uda.evaluation.scores import BLOCK_ROWS, has_collapsed
 from uda.evaluation.spreadsheets import write_csv
 from uda.evaluation.thumbnails import extreme_examples
 from uda.files import write_atomically
+from uda.functional.schedules import sample_rows
 from uda.methods import Method
 from uda.networks import Outputs
 from uda.runs.assembly import content_order
@@ -48,12 +49,16 @@ def finish(
     described: dict[str, Any],
     started: float,
 ) -> None:
-    """All ranks share the passes, in float32 as `uda predict` runs them. The first one writes."""
+    """All ranks share the passes, with no autocast, as in `uda predict`. The first one writes."""
     trainer, splits = method.trainer, method.data.splits
+    # First, so that the two models' outputs are never held together.
+    comparison, plain = compare(source_only, splits) if source_only else (None, None)
     outputs_for = functools.cache(lambda split: method.evaluate(splits[split].inputs))
     scores, target = measure(splits, outputs_for), outputs_for("target")
     source, labels = _source_sample(method, target)
-    comparison = compare(source_only, splits, target.logits) if source_only else None
+    if comparison and plain is not None:
+        changed = int((plain != target.logits.argmax(dim=1)).sum())
+        comparison |= {"predictions_changed": changed, "predictions": len(plain)}
     columns, own = method.prediction_columns(target), method.diagnose(target)
     confusion = None
     if scored := scored_split(splits):
@@ -106,7 +111,8 @@ def _details(
 ) -> dict[str, Any]:
     """What the figures and the report need, so that they need neither the data nor the model."""
     splits = method.data.splits
-    confidence, predictions = target.logits.softmax(dim=1).max(dim=1)
+    surest = (block.softmax(dim=1).max(dim=1) for block in target.logits.split(BLOCK_ROWS))
+    confidence, predictions = map(torch.cat, zip(*surest, strict=True))
     confidence = confidence if calibrated is None else calibrated
     rows, classes = sample_rows(len(predictions), MAX_ROWS), method.num_classes
     every_label = splits["source"].labels if "source" in splits else labels
@@ -143,6 +149,7 @@ def _description(method: Method) -> dict[str, Any]:
         "title": method.title,
         "classes": method.classes,
         "frozen": method.backbone.frozen,
+        "embedding": method.backbone.embedding,
         "steps": method.trainer.global_step,
         "world_size": method.trainer.world_size,
         "precision": method.trainer.precision,

@@ -3,11 +3,11 @@
 import ctypes
 import logging
 import platform
-from pathlib import Path
 
 import torch
 
 from uda.errors import UdaError
+from uda.networks.engines import has_bf16
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +33,8 @@ def automatic_precision(accelerator: str) -> str:
     """bf16 where the hardware has instructions for it; emulated, it is slower than float32."""
     if accelerator == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:  # Torch's public test for these is newer than the oldest release that we allow.
-        listing = Path("/proc/cpuinfo")
-        flags = listing.read_text().split() if accelerator == "cpu" and listing.exists() else []
-        native = "avx512_bf16" in flags or "amx_bf16" in flags
+    else:
+        native = accelerator == "cpu" and has_bf16()
     return "bf16-mixed" if native else "32-true"
 
 

@@ -26,7 +26,7 @@ SETTINGS = {
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
 # The same command had none of these in format 1, so a run of that format matches without them.
-NOT_IN_FORMAT_1 = ("format_version", "method._target_", "method.code", "estimate")
+NOT_IN_FORMAT_1 = ("format_version", "method._target_", "method.code", "estimate", "embedding")
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:
@@ -45,6 +45,9 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "backbone.weights": backbone_fingerprint or _file_hash(settings.backbone.weights),
         "backbone.second": _network(settings.backbone.second),
         "start_from": _file_hash(settings.start_from),
+        "embedding": settings.backbone.is_cached
+        and settings.embedding != "auto"
+        and settings.embedding,
         "dataset.unknown": settings.dataset.unknown,
         "dataset.protocol": settings.dataset.protocol_name,
         "estimate": settings.estimate and (_network(settings.outside_opinion) or True),

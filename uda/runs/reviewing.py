@@ -24,7 +24,11 @@ def write_review(
     earlier = list(answered.domain.samples) if answered else []
     samples = [target.samples[row] for row in order] + earlier
     labels = [""] * len(order) + [sample.label for sample in earlier]
-    predicted = {s.digest: k for s, k in zip(target.samples, predictions.tolist(), strict=True)}
+    shown, pairs = (
+        {s.digest for s in samples},
+        zip(target.samples, predictions.tolist(), strict=True),
+    )
+    predicted = {sample.digest: number for sample, number in pairs if sample.digest in shown}
     names = (data.classes[predicted[s.digest]] if s.digest in predicted else "" for s in samples)
     rows = [
         image | {"prediction": name, "label": label}

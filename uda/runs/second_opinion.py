@@ -9,6 +9,7 @@ from uda.data import Preprocessing
 from uda.errors import UdaError
 from uda.evaluation.embedding import Embed, cached_features
 from uda.inference.prediction import Model
+from uda.networks.engines import Embedding
 from uda.runs.assembly import create_network
 from uda.runs.recall import with_recall
 from uda.runs.settings import NetworkSettings
@@ -25,12 +26,18 @@ class SecondOpinion(NamedTuple):
 
 
 def second_opinion(
-    chosen: NetworkSettings, recalled: Model | None, cache_dir: Path, device: torch.device
+    chosen: NetworkSettings,
+    recalled: Model | None,
+    cache_dir: Path,
+    device: torch.device,
+    embedding: Embedding = "float32",
 ) -> SecondOpinion:
     """Raises a `UdaError` that says why, where there is none to be had."""
     network = create_network(chosen, "second_opinion", frozen=True, image_size=IMAGE_SIZE)
     name = f"second_opinion {network.fingerprint()}"
     sizes = Preprocessing.for_crop(IMAGE_SIZE, "center", network.mean, network.std)
+    # It only judges, so it needs no trial. int8 would leave its convolutions as they are.
+    network.embed_in("float32" if embedding == "int8" else embedding)
     embed = cached_features(network, sizes, cache_dir, device)
     if not recalled:
         return SecondOpinion(name, embed)

@@ -29,6 +29,7 @@ from uda.errors import UdaError
 from uda.evaluation.records import RunFiles
 from uda.evaluation.scores import Selection
 from uda.methods import Method
+from uda.networks.engines import Embedding
 from uda.networks.libraries import import_subclass
 from uda.runs.composing import GROUPS, choices
 
@@ -244,6 +245,7 @@ class Settings(Group):
     # A stored config lacks the settings of later releases, so their defaults are the old behaviour.
     format_version: Literal[1, 2] = 1
     start_from: Place | None = None
+    embedding: Literal["auto", Embedding] = "auto"
     estimate: bool = False
     report: bool = False
     second_opinion: NetworkSettings | None = NetworkSettings(

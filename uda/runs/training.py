@@ -32,6 +32,7 @@ from uda.runs import assembly
 from uda.runs.cluster import Placement, place
 from uda.runs.comparison import train_source_only
 from uda.runs.concluding import conclude
+from uda.runs.embedding import choose_embedding
 from uda.runs.finding import find_run
 from uda.runs.finishing import finish
 from uda.runs.folder import RunFolder
@@ -72,7 +73,9 @@ def train(
     placement = place(settings.trainer)
     if placement.processes > 1 and not placement.launched:
         raise UdaError("Several devices need a process each: use `uda train`, or torchrun.")
-    start = load(settings.start_from, backbone=own_backbone) if settings.start_from else None
+    start = settings.start_from and load(
+        settings.start_from, backbone=own_backbone, embedding="float32"
+    )
     if start:
         settings = _starting_from(start, settings)
         start.backbone.set_frozen(settings.backbone.frozen)
@@ -132,7 +135,7 @@ class _Job:
         config = settings.stored()
         if is_first:
             folder.begin(config)
-        data = self._data()
+        data = self._data(resume_point)
         if settings.trainer.compile and not settings.backbone.is_cached:
             self.backbone.network.compile()
         method = assembly.build_method(
@@ -162,7 +165,8 @@ class _Job:
                 "selected_step": evaluation.best_step or trainer.global_step
             }
             chosen, cache = settings.second_opinion, settings.cache
-            consult = partial(second_opinion, chosen, recalled, cache, device) if chosen else None
+            how = recalled, cache, device, self.backbone.embedding
+            consult = partial(second_opinion, chosen, *how) if chosen else None
             found = conclude(method, plain, recalled, settings.estimate, consult)
             finish(method, plain, found, self.task.target, folder, history, described, started)
             if tracker:
@@ -173,13 +177,15 @@ class _Job:
         """The model that stands in for the source, if there are no source images."""
         return None if self.task.source else self.start
 
-    def _data(self) -> PairedDataModule:
+    def _data(self, resume_point: Path | None) -> PairedDataModule:
         settings, backbone, dataset = self.settings, self.backbone, self.settings.dataset
         is_cached = settings.backbone.is_cached
         # Format 1 took the centre of a frozen run's images, whatever its settings said.
         crop = "center" if is_cached and settings.format_version == 1 else dataset.crop
         sizes = Preprocessing.for_crop(dataset.image_size, crop, backbone.mean, backbone.std)
         cache, device = settings.cache, self.placement.device
+        if is_cached:
+            choose_embedding(settings, self.task, backbone, sizes, device, resume_point)
         features = cached_features(backbone, sizes, cache, device) if is_cached else None
         task = self.task
         if features and (model := self._recalled):
