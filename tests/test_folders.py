@@ -22,7 +22,14 @@ def folders_of(domain):
     return sorted({os.path.relpath(Path(sample.path).parent) for sample in domain.samples})
 
 
-@pytest.mark.parametrize("names", [("train", "valid", "test"), ("Training", "val", "seg_test")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train", "valid", "test"),
+        ("Training", "val", "seg_test"),
+        ("cars_train", "dev_v2", "test1"),
+    ],
+)
 def test_split_folders_are_no_classes(names):
     tree("x", *(f"{split}/{name}" for split in names for name in "ab"))
     taken = {"source": names[:2], "target": names, "target_test": names[2:]}
@@ -36,9 +43,22 @@ def test_split_folders_are_no_classes(names):
         read_domain("x", split="dev")
 
 
-@pytest.mark.parametrize("names", [("bus", "train"), ("invalid", "unlabeled", "valid")])
+@pytest.mark.parametrize(
+    "names", [("bus", "train"), ("invalid", "unlabeled", "valid"), ("test_neg", "test_pos")]
+)
 def test_a_class_may_be_named_like_a_split(names):
     assert sorted(set(read_domain(tree("x", *names), "dataset.source").labels)) == list(names)
+
+
+@pytest.mark.parametrize("layout", ["w/{0}/{1}", "{0}/{0}/{1}", "{0}/{1}/images"])
+def test_a_score_takes_the_test_split_however_it_is_wrapped(layout):
+    tree("x", *(layout.format(split, name) for split in ("train", "test") for name in "ab"))
+    domain = read_domain("x", role="evaluate")
+    assert domain.labels == list("aabb") and all("test" in f for f in folders_of(domain))
+
+
+def test_a_stray_folder_beside_train_is_no_class():
+    assert read_domain(tree("x", "train/a", "train/b", "samples"), "source").labels == list("aabb")
 
 
 def test_each_split_may_hold_its_own_table():
@@ -67,7 +87,7 @@ def test_links_that_loop_multiply_nothing():
     assert read_domain("top/x").labels == list(names)
     for name in "hi":
         Path(f"top/x/{name}").symlink_to("../outside")
-    assert read_domain("top/x").labels == [*names, "h", "h"]
+    assert read_domain("top/x").labels == [*names, *"hhii"], "these links do not loop"
 
 
 @pytest.mark.parametrize(

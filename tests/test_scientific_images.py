@@ -62,8 +62,8 @@ def test_a_domain_has_one_range_so_a_dark_image_stays_dark(pixels, suffix, dtype
 
 
 def test_negative_values_gaps_and_a_range_that_is_set(caplog):
-    save("x/a.tif", np.array([[-1000, 0, np.nan, 1550]], "f4"))
-    assert read("x")[0][0, :, 0].tolist() == [0, 100, 0, 255]
+    save("x/a.tif", np.array([[-1000, 0, np.nan, 1550, -3.4e38]], "f4"))
+    assert read("x")[0][0, :, 0].tolist() == [0, 100, 0, 255, 0]
     assert read("x", float_range=(-51, 204), integer_range=(0, 1))[0][0, 1, 0] == 51
     assert "clips 1 of its images" in caplog.text
 
@@ -102,6 +102,12 @@ def test_a_fourth_band_that_is_only_marked_as_alpha_needs_the_setting():
     np.testing.assert_array_equal(read("x", bands=(2, 1, 0)), [COLOUR[..., ::-1], COLOUR])
     save("y/a.tif", np.dstack([COLOUR, np.uint8(255) * (GREY > 99)]), **how)
     np.testing.assert_array_equal(read("y")[0], np.where(as_colour(GREY) > 99, COLOUR, 255))
+
+
+@pytest.mark.parametrize("opaque", [255, 65535])
+def test_transparency_in_a_wider_file(opaque):
+    save("x/a.png", np.dstack([COLOUR, opaque * (GREY > 99)]).astype("u2"))
+    np.testing.assert_array_equal(read("x")[0], np.where(as_colour(GREY) > 99, COLOUR, 255))
 
 
 def test_bands_apply_to_ordinary_images_where_there_are_no_others():

@@ -53,6 +53,8 @@ def checked(images, target="data/train", **options):
         ("id_code,diagnosis", "{id},{label}"),
         ("species,photo", "{label},train/{id}.png"),
         ("Id,fold,target", "train/{id},3,{label}"),
+        ("id,kind,is_train,is_valid", "{id},{label},1,0"),
+        ("id,labels", "{id},['{label}']"),
         ("id,image,x,y,label", "7,{id}.PNG,1,2,{label}"),
         ("id,choice,image", "1,{label},/data/upload/3/8f3a02bc-{id}.png"),
         ("image,choice", "/data/local-files/?d=train%2F{id}.png,{label}"),
@@ -125,6 +127,7 @@ def test_a_label_of_0_and_1_beside_another_flag_is_no_one_hot_table():
         ("id,kind,site", "{id},{label},x", {"label_column": "kind"}),
         ("id,category,label", "{id},animal,{label}", {"label_column": "label"}),
         ("left,right,label", "{id}.png,p00.png,{label}", {"path_column": "left"}),
+        ("id,kind,is_blurry,is_dark", "{id},{label},0,1", {"label_column": "kind"}),
         ("code,label", "{id},{label}", {"path_column": "code"}),
     ],
 )
@@ -207,6 +210,23 @@ def test_tables_and_folders_that_disagree_are_refused():
     with pytest.raises(UdaError, match="give different classes.*class_level=first"):
         source("parts")
     assert source("parts", class_level="first").labels == ["one", "one", "two", "two"]
+
+
+def test_class_folders_win_over_a_caption_and_lose_to_a_named_column():
+    for part in ("one", "two"):
+        write_images(Path("parts", part), 2)
+    rows = [("one/00", "a"), ("one/01", "b"), ("two/00", "a"), ("two/01", "b")]
+    write("file_name,author", "{id}.png,{label}", "parts/metadata.csv", rows)
+    assert source("parts").labels == ["one", "one", "two", "two"]
+    assert source("parts", label_column="author").labels == list("abab")
+    with pytest.raises(UdaError, match="label_column=auther"):
+        source("parts", label_column="auther")
+
+
+def test_a_training_table_never_labels_the_test_images():
+    Path("data/train").rename("data/test")
+    with pytest.raises(UdaError, match="are not under"):
+        source(write("id,label", "{id},{label}", "data/train.csv"))
 
 
 def test_twenty_thousand_missing_files_give_a_short_error():

@@ -63,7 +63,14 @@ def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]
     suffixes = ["", *(f"_{place}" for place in range(2, min(top_k, len(model.classes)) + 1))]
     header = [name + suffix for suffix in suffixes for name in ("prediction", "confidence")]
     unreadable: list[str] = []
-    write_csv(options.output, ["path", *header], parts.rows(model, top_k, unreadable))
+
+    def rows() -> Iterator[list[object]]:
+        yield from parts.rows(model, top_k, unreadable)
+        if len(unreadable) == images.total:  # An earlier output is worth more than an empty one.
+            parts.discard()
+            raise UdaError(f"No image can be read, such as {unreadable[0]}.")
+
+    write_csv(options.output, ["path", *header], rows())
     parts.discard()
     print(f"Wrote {images.total - len(unreadable):,} predictions to {options.output}")
     if unreadable:

@@ -1,8 +1,9 @@
 """Which column of a table holds the image, and which its label."""
 
-import json
+import ast
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,11 @@ LABEL_COLUMNS = (
 )
 CHOICE_COLUMNS = ("choice", "choices", "categoryid", "categoryname")  # Unknown to format 1.
 WEAK_NAMES = ("y", "target")  # These are as often a coordinate, or a domain.
-FLAGS = {"1": True, "true": True, "0": False, "false": False, "": False}
+NO_LABELS = (
+    *("domain", "split", "unnamed0", "istrain", "isval", "isvalid", "istest"),
+    *("text", "caption", "prompt", "objects"),
+)
+FLAGS = {"1": True, "true": True} | dict.fromkeys(("0", "false", "", "-1", "nan", "na"), False)
 
 Body = list[tuple[int, list[str]]]
 
@@ -83,20 +88,21 @@ class _Table:
     def keep(self, name: str, value: str | None) -> list[str]:
         """Keep the rows that have this value in the column `name`."""
         if name not in self.keys:
-            if value:
+            if value not in (None, "all"):
                 raise UdaError(f"{self.file} has no {name} column in which to look for {value}.")
             return []
         column = self.keys.index(name)
         values = sorted({cell.casefold() for cell in self._cells(column)} - {""})
-        if value == "all" and value not in values:
+        wanted = [value.casefold()] if value else []
+        wanted = wanted[0].split("+") if wanted and wanted[0] not in values else wanted
+        if wanted == ["all"] and "all" not in values:
             return []
-        if (value.casefold() not in values) if value else len(values) > 1:
+        if not set(wanted) <= set(values) if wanted else len(values) > 1:
             raise UdaError(
                 f"The {name} column of {self.file} holds {some(values)}. Choose one, or all, with "
                 f"{self.reading.setting(name)}=NAME."
             )
-        if value:
-            self.body = [row for row in self.body if row[1][column].casefold() == value.casefold()]
+        self.body = [row for row in self.body if not wanted or row[1][column].casefold() in wanted]
         return [f"rows whose {name} is {value}"] if value else []
 
     def path_column(self) -> int:
@@ -124,7 +130,7 @@ class _Table:
         """Each row's label, and a note on where it was found."""
         reading = self.reading
         others = [c for c, key in enumerate(self.keys) if c != path and self.header[c]]
-        others = [c for c in others if self.keys[c] not in ("domain", "split", "unnamed0")]
+        others = [c for c in others if self.keys[c] not in NO_LABELS]
         named = self._named(LABEL_COLUMNS + CHOICE_COLUMNS * (not reading.format_1))
         if reading.label_column:
             named = [self._chosen("label_column", reading.label_column)]
@@ -133,12 +139,12 @@ class _Table:
         elif flags := self._one_hot_columns(others, named):
             return self._one_hot(flags), f"a column for each class ({self._names(flags)})"
         elif not named and len(others) == 1 and reading.role in ("source", "evaluate"):
-            named = others
+            named = [column for column in others if self._repeats(column)]
         named = [column for column in named if any(self._cells(column))] or named[:1]
         named = [column for column in named if self.keys[column] not in WEAK_NAMES] or named
         if not named:
             problem = f"No column of {self.file} ({some(self.header)}) is named `label` or `class`."
-            if others and reading.needs_labels:
+            if len(self.header) > 1 and reading.needs_labels:
                 raise self._unclear(problem)
             if others:
                 log.warning(f"{self._unclear(problem)} Until then, it is read as unlabelled.")
@@ -161,7 +167,12 @@ class _Table:
             is_class = len(flags) > 2 and 0 not in ones and 2 * own.count(1) >= len(own) > 0
             return flags if are_letters or is_class else []
         is_mostly = 2 * ones.count(1) > len(ones) or (flags == others and any(ones))
-        return flags if is_mostly else []
+        has_rival = len(flags) == 2 and any(self._repeats(c) for c in others if c not in flags)
+        return flags if is_mostly and not has_rival else []
+
+    def _repeats(self, column: int) -> bool:
+        """As classes do, and measurements and notes do not."""
+        return 1 < len(set(self._cells(column))) <= 0.75 * len(self.body)
 
     def _one_hot(self, flags: list[int]) -> list[str | None]:
         return [
@@ -226,11 +237,8 @@ def _flag(cell: str) -> bool | None:
 
 
 def _listed(cell: str) -> list[str]:
-    """The labels in a cell, which may be a list in JSON or Label Studio's {"choices": [...]}."""
-    if re.fullmatch(r'(\{"choices": ?)?\[("[^"]*"|\d+|, ?)*\]\}?', cell):
-        try:
-            parsed = json.loads(cell)
-        except ValueError:
-            return [cell]
-        return list(map(str, parsed["choices"] if isinstance(parsed, dict) else parsed))
+    """The labels in a cell, which may be a list, or Label Studio's {"choices": [...]}."""
+    if match := re.fullmatch(r"""(?:\{["']choices["']: ?)?(\[(?:["'\d][^][]*)?\])\}?""", cell):
+        with suppress(ValueError, SyntaxError):
+            return list(map(str, ast.literal_eval(match[1])))
     return [cell]

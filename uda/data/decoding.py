@@ -75,8 +75,8 @@ class Decoding:
             return (values >> 8).astype(np.uint8)  # As Pillow reads 16-bit colour.
         exact = values if values.dtype == np.float32 else values.astype(np.float64)
         scaled = np.nan_to_num((exact - black) * (255 / (white - black)), copy=False)
-        if values.shape[2] in (2, 4):  # Transparency keeps its own scale.
-            scaled[..., -1] = values[..., -1] * (255 / max(opaque(values), 1))
+        if values.shape[2] in (2, 4):
+            scaled[..., -1] = values[..., -1] * (255 / opaque(values[..., -1], white))
         return np.rint(scaled).clip(0, 255).astype(np.uint8)
 
 
@@ -85,8 +85,11 @@ def kind_of(values: np.ndarray) -> Kind | None:
     return None if values.dtype == np.uint8 else "float" if values.dtype.kind == "f" else "integer"
 
 
-def opaque(values: np.ndarray) -> float:
-    return 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+def opaque(alpha: np.ndarray, white: float) -> float:
+    """Transparency runs up to the colours' white, or to the top of its type."""
+    if alpha.dtype.kind == "f":
+        return 1 if alpha.max() <= 1 else white
+    return white if alpha.max() <= white else np.iinfo(alpha.dtype).max
 
 
 def chosen_bands(count: int, is_stack: bool, decoding: Decoding) -> tuple[int, ...] | None:

@@ -23,7 +23,7 @@ def as_path(cell: str) -> str:
     """Label Studio writes the address at which it serves a file, and others write URLs."""
     if served := _SERVED.match(cell):
         return unquote(cell[served.end() :])
-    return unquote(re.sub(r"^file://|^\w+:/(?=/)", "", cell)) if "://" in cell else cell
+    return unquote(re.sub(r"^file://|^\w+:/(?=/)|\?.*", "", cell)) if "://" in cell else cell
 
 
 def folded(name: str) -> str:
@@ -39,13 +39,13 @@ class Names:
         for path in paths:
             name = folded(os.path.basename(path))
             stem = name.rpartition(".")[0]
-            for key in {name, stem, _number(stem)}:
+            for key in {name, stem, _number(stem), f"uploaded {name.replace(' ', '_')}"}:
                 self._paths[key].append(path)
 
     def __getitem__(self, written: str) -> list[str]:
         """By name, by name less extension, by number, or by name before it was uploaded."""
         name = folded(written)
-        keys = name, _number(name), _UPLOADED.sub("", name)
+        keys = name, _number(name), _UPLOADED.sub("uploaded ", name)
         found = next((self._paths[key] for key in keys if key in self._paths), [])
         exact = [p for p in found if written in (n := os.path.basename(p), n.rpartition(".")[0])]
         return exact or found
@@ -88,9 +88,13 @@ def search(tails: list[str], file: Path, reading: Reading) -> tuple[str, list[li
         found = [[p for p in names[t.rpartition("/")[2]] if _ends_in(p, t)] for t in tails]
         if not any(found):
             found = _in_any_subfolder(tails, names)
-        words = _words(file.stem) & _SPLIT_WORDS
+        words = _splits(file.stem)
         folders = {os.path.dirname(path) for paths in found for path in paths}
-        own = {folder for folder in folders if words & _words(folder[len(top) :])}
+        own = {folder for folder in folders if words & _splits(folder[len(top) :])}
+        # A table of validation rows may well name images under train, but none under test.
+        others = {f for f in folders - own if words and "tes" in words | _splits(f[len(top) :])}
+        others = {folder for folder in others if _splits(folder[len(top) :])}
+        found = [[path for path in paths if os.path.dirname(path) not in others] for paths in found]
         named = [[path for path in paths if os.path.dirname(path) in own] for paths in found]
         if any(found):
             return top, named if 2 * sum(map(bool, named)) > len(tails) else found
@@ -106,8 +110,10 @@ def _in_any_subfolder(tails: list[str], names: Names) -> list[list[str]]:
     return [[path for path in names[name] if top in folded(Path(path).as_posix())] for name in own]
 
 
-def _words(text: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", text)}
+def _splits(text: str) -> set[str]:
+    """The splits that a name such as trainLabels mentions."""
+    words = (word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", text))
+    return {word[:3] for word in words if word in _SPLIT_WORDS}
 
 
 def _ends_in(path: str, tail: str) -> bool:

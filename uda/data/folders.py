@@ -2,23 +2,17 @@
 
 import logging
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from uda.data.domain import Domain, Sample
 from uda.data.inner_tables import with_inner_tables
 from uda.data.reading import Reading
+from uda.data.splits import below_splits
 from uda.data.walking import entries, walk_images
 from uda.errors import UdaError, some
 
 log = logging.getLogger(__name__)
-
-_SPLIT = re.compile(
-    r"(?:(?:seg|data|images?)[_ -])?(train|val|dev|eval|test|pred|unlabel)"
-    r"(?:ing|id|idation|ict|l?ed)?(?:[_ -]?(?:set|data|images?|20\d\d))?",
-    re.IGNORECASE,
-)
 
 
 def read_folder(folder: Path, reading: Reading = Reading()) -> Domain:
@@ -39,79 +33,29 @@ def read_folder(folder: Path, reading: Reading = Reading()) -> Domain:
         f"{name} {', '.join(p)}" for name in ("include", "exclude") if (p := getattr(reading, name))
     ]
     levels = {path: path[start:].split(os.sep)[:-1] for path in paths}
-    levels, notes_on_splits = _below_splits(folder, levels, reading)
+    levels, notes_on_splits = below_splits(folder, levels, reading)
+    is_split = any(note.startswith("splits") for note in notes_on_splits)
     samples = [Sample(path, _label(names, reading)) for path, names in levels.items()]
     name = folder.parent.name if folder.name == "images" else folder.name
     domain = Domain(name, samples, notes=(*notes, *notes_on_splits))
     tops = {Path(path).parents[len(names)] for path, names in levels.items()}
     if not (reading.format_1 or reading.class_level or reading.role == "predict"):
         above = {parent for top in tops for parent in top.parents if parent.is_relative_to(folder)}
-        if by_table := with_inner_tables(domain, sorted(tops | above), reading):
+        own = reading.model_copy(update={"split": "all"}) if is_split else reading
+        if by_table := with_inner_tables(domain, sorted(tops | above), own):
             return by_table
+    if reading.label_column:
+        raise UdaError(
+            f"{reading.setting('label_column')} is set, but no table in {folder} gives labels. "
+            "Give the table's path, or leave the setting out."
+        )
+    if reading.split not in (None, "all") and not (is_split or reading.format_1):
+        log.warning(f"{folder} has no split folders, so split={reading.split} chooses nothing.")
     if not any(domain.labels) or reading.role == "predict":
         return domain
     if not (reading.include or reading.exclude or reading.class_level):
         _warn_of_empty_folders(tops, set(domain.labels), [str(folder / link) for link in links])
     return replace(domain, notes=(*domain.notes, _level_note(list(levels.values()), reading)))
-
-
-def _below_splits(
-    folder: Path, levels: dict[str, list[str]], reading: Reading
-) -> tuple[dict[str, list[str]], list[str]]:
-    """Each image's folders, less those that only wrap or split the domain, and notes on those."""
-    notes: list[str] = []
-    has_split = False
-    while all(levels.values()) or not reading.format_1:
-        tops = sorted({names[0] for names in levels.values() if names})
-        splits = [top for top in tops if _SPLIT.fullmatch(top)]
-        is_lone = len(tops) == 1 and all(levels.values())
-        # Office-31 and others put an `images` level above the classes.
-        is_images = all(levels.values()) and {top.lower() for top in tops} == {"images"}
-        if reading.format_1:
-            return {path: names[is_images:] for path, names in levels.items()}, notes
-        deep = {names[0] for names in levels.values() if len(names) > 1}
-        # A class may be called train or valid, so one such name among others is not enough.
-        is_split = (len(splits) > 1 or splits == tops) and not deep.isdisjoint(splits)
-        is_flat_split = len(splits) > 1 and splits == tops and not reading.class_level
-        if (is_split or is_flat_split) and not has_split:
-            taken, has_split = _chosen_splits(folder, tops, levels, reading), True
-            left = [top for top in tops if top not in taken]
-            notes.append(f"splits taken: {some(taken)}" + f"; left out: {some(left)}" * bool(left))
-            levels = {p: n[1:] for p, n in levels.items() if not left or (n and n[0] in taken)}
-        elif is_images or (is_lone and deep and reading.role == "source"):
-            levels = {path: names[1:] for path, names in levels.items()}
-        else:
-            break
-    if reading.split not in (None, "all") and not (has_split or reading.format_1):
-        log.warning(f"{folder} has no split folders, so split={reading.split} chooses nothing.")
-    return levels, notes
-
-
-def _chosen_splits(
-    folder: Path, tops: list[str], levels: dict[str, list[str]], reading: Reading
-) -> list[str]:
-    """A source leaves its test split unseen, a score takes that alone, and the rest take all."""
-    if reading.split == "all":
-        return tops
-    if reading.split:
-        wanted = reading.split.casefold().split("+")
-        if len(taken := [top for top in tops if top.casefold() in wanted]) < len(wanted):
-            raise UdaError(
-                f"{reading.setting('split')}={reading.split}: {folder} has {some(tops)}. Choose "
-                "one, several joined by +, or all."
-            )
-        return taken
-    kinds = {top: match[1].lower() for top in tops if (match := _SPLIT.fullmatch(top))}
-    with_classes = {names[0] for names in levels.values() if len(names) > 1} or set(tops)
-
-    def of(*wanted: str) -> list[str]:
-        return [top for top, kind in kinds.items() if kind in wanted and top in with_classes]
-
-    if reading.role == "source":
-        return of("train", "val", "dev") or tops
-    if reading.role in ("target_test", "evaluate"):
-        return of("test") or of("val", "dev", "eval") or tops
-    return tops
 
 
 def _label(names: list[str], reading: Reading) -> str | None:

@@ -24,23 +24,27 @@ def with_inner_tables(domain: Domain, folders: list[Path], reading: Reading) -> 
 
     A table of any name serves where labels are needed and nothing else gives them.
     """
-    has_classes = len(set(domain.labels) - {None}) > 1
+    has_classes = len(set(domain.labels) - {None}) > 1 and not reading.label_column
     files = [Path(entry.path) for folder in folders for entry in entries(folder)]
     usual = [file for file in files if _USUAL.fullmatch(file.name)]
-    is_needed = reading.needs_labels and not has_classes
+    is_needed = reading.label_column or (reading.needs_labels and not has_classes)
     others = [file for file in files if is_needed and _OTHER.fullmatch(file.name)]
     tables, errors = {}, []
     for file in usual or others:
         try:
             with quietly():
-                table = read_list(file, _for_inner_table(reading))
+                table = read_list(
+                    file, _for_inner_table(reading, file.parent == folders[0], has_classes)
+                )
             if any(table.labels):
                 tables[file] = table
         except UdaError as error:
             errors.append(error)
     if errors and not has_classes:
-        is_fatal = reading.needs_labels or (
-            reading.role == "any" and isinstance(errors[0], UnclearLabels)
+        is_fatal = (
+            reading.needs_labels
+            or reading.label_column
+            or (reading.role == "any" and isinstance(errors[0], UnclearLabels))
         )
         if is_fatal and (usual or not tables):
             raise errors[0]
@@ -64,9 +68,10 @@ def with_inner_tables(domain: Domain, folders: list[Path], reading: Reading) -> 
     return Domain(domain.name, labelled, reading.needs_labels, notes, True, is_loose)
 
 
-def _for_inner_table(reading: Reading) -> Reading:
-    """The walk has chosen the images already."""
-    return reading.model_copy(update={"root": None, "split": None, "include": (), "exclude": ()})
+def _for_inner_table(reading: Reading, is_at_top: bool, has_classes: bool) -> Reading:
+    """Patterns count from the top. No column is guessed to be the label against class folders."""
+    changes: dict[str, object] = {} if is_at_top else {"root": None, "include": (), "exclude": ()}
+    return reading.model_copy(update=changes | ({"role": "target"} if has_classes else {}))
 
 
 def _labelled(

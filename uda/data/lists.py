@@ -169,7 +169,7 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(record.get("data"), dict):
         return record
     kept = (one for one in record.get("annotations", ()) if not one.get("was_cancelled"))
-    values = (result["value"] for one in kept for result in one["result"])
+    values = (result.get("value", {}) for one in kept for result in one["result"])
     choices = {choice for value in values for choice in value.get("choices", ())}
     return record["data"] | {"choice": sorted(choices)}
 

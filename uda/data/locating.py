@@ -74,8 +74,8 @@ def _locate(file: Path, rows: list[Row], reading: Reading) -> tuple[str, list[li
     if not share:
         has_cells = any(all(mark in path for path in written) for mark in SEPARATORS)
         raise UdaError(
-            f"The images of {file}, such as {rows[0].path!r} on line {rows[0].line}, are not under "
-            f"{bases[0]}. Set {reading.setting('root')} to their folder."
+            f"The images of {file}, such as {rows[0].path[:100]!r} on line {rows[0].line}, are "
+            f"not under {bases[0]}. Set {reading.setting('root')} to their folder."
             + " If the label comes first, add a header such as label,path."
             * has_cells
         )

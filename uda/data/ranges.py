@@ -39,11 +39,17 @@ def facts_of(sample: Sample, decoding: Decoding) -> Facts:
             return Facts(0, 0, 0, *flags)
         values = pixels[..., :-1] if pixels.shape[2] in (2, 4) else pixels
         low, high = values.min(), values.max()
-        if not np.isfinite([low, high]).all():
-            if not (values := values[np.isfinite(values)]).size:
+        if not _is_measured(np.array([low, high])).all():
+            if not (values := values[_is_measured(values)]).size:
                 raise ValueError("none of its values is a finite number")
             low, high = values.min(), values.max()
         return Facts(KINDS.index(kind), float(low), float(high), *flags)
+
+
+def _is_measured(values: np.ndarray) -> np.ndarray:
+    """Rasters mark a gap with NaN, with their type's extreme, or with −9999."""
+    is_gap = np.isin(values, (-9999, -32768))
+    return ~is_gap & (np.abs(values) < 1e30) if values.dtype.kind == "f" else ~is_gap
 
 
 def natural_range(kind: Kind, low: float, high: float) -> Range:

@@ -19,7 +19,7 @@ from uda.errors import UdaError
 def _patterns(value: Any) -> Any:
     """The command line gives several as [a,b]."""
     if isinstance(value, str):
-        is_list = value.startswith("[") and value.endswith("]")
+        is_list = re.fullmatch(r"\[([^][]|\[[^][]*\])*\]", value)
         return [part.strip(" '\"") for part in value[1:-1].split(",")] if is_list else [value]
     return value or ()
 

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 MARKS = {
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null"),
-    *("Null", "None", "none", "NONE", "\\N", "-1", "?", "-"),
+    *("Null", "None", "none", "NONE", "N/a", "NaT", "#VALUE!", "#REF!", "\\N", "-1", "?", "-"),
 }
 AS_WRITTEN = "dataset.labels_as_written=true"
 

@@ -7,9 +7,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from PIL.TiffImagePlugin import COMPRESSION_INFO
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from uda.data.decoding import Decoding, NeedsBands, chosen_bands, opaque
+from uda.data.decoding import Decoding, NeedsBands, chosen_bands
 
 SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 ORIENTATION = 274
@@ -37,7 +38,9 @@ def read_tiff(file: IO[bytes], decoding: Decoding, admit: Callable[[int, int, in
         width, height = first.imagewidth, first.imagelength
         is_plain = first.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
         # tifffile itself writes an array [h, w, c] as h pages of [w, c].
-        is_sliced = tiff.is_shaped and samples == 1 and width <= MAX_BANDS_LAST < len(pages)
+        is_sliced = (
+            tiff.is_shaped and samples == 1 and width < min(MAX_BANDS_LAST, height, len(pages))
+        )
         if is_sliced:
             width, height, samples = height, len(pages), width
         count = samples * (1 if is_sliced else len(pages))
@@ -57,8 +60,11 @@ def read_tiff(file: IO[bytes], decoding: Decoding, admit: Callable[[int, int, in
             return Tiff(np.stack(picked, axis=-1), orientation, count, is_picked=True)
         colours = 3 if first.photometric == PHOTOMETRIC.RGB or samples == 3 else 1
         marks = first.extrasamples or (EXTRASAMPLE.UNASSALPHA,) * (samples == 4 and colours == 3)
-        is_ordinary = first.bitspersample <= 8 and (
-            samples == 1 or (samples == 3 and first.photometric == PHOTOMETRIC.RGB)
+        is_ordinary = (
+            first.bitspersample <= 8
+            and first.compression in COMPRESSION_INFO
+            and first.compression != COMPRESSION.WEBP
+            and (samples == 1 or (samples == 3 and first.photometric == PHOTOMETRIC.RGB))
         )
         if not is_plain or is_ordinary or marks == (EXTRASAMPLE.ASSOCALPHA,):
             return Tiff(None, orientation, count, has_unread_bands=count > samples)
@@ -76,6 +82,8 @@ def read_tiff(file: IO[bytes], decoding: Decoding, admit: Callable[[int, int, in
 
 
 def _is_transparency(band: np.ndarray) -> bool:
-    """A cut-out is wholly clear or opaque in much of the image, as near infrared is not."""
+    """What shows of a cut-out is largely opaque, whereas near infrared seldom saturates."""
     step = math.ceil(math.sqrt(band.size / 1e6))
-    return bool(np.isin(band[::step, ::step], (0, opaque(band))).mean() >= 0.25)
+    shown = (some := band[::step, ::step])[some > 0]
+    top = next((top for top in (1, 255, 1023, 4095, 65535) if some.max() <= top), some.max())
+    return not shown.size or bool(np.mean(shown >= 0.98 * top) >= 0.25)

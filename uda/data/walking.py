@@ -12,7 +12,7 @@ from uda.errors import UdaError
 def walk_images(
     folder: str | Path, reading: Reading = Reading(), passed_over: list[str] | None = None
 ) -> Iterator[str]:
-    """Image paths in sorted order. However links run, each real folder is read once.
+    """Image paths in sorted order. A link that could loop adds no folder that is read anyway.
 
     `passed_over` takes the links that are not followed.
     """
@@ -25,22 +25,28 @@ def walk_images(
         )
         return is_inside or any(ancestor.is_relative_to(real) for ancestor in ancestors)
 
-    def walk(path: str, ancestors: tuple[Path, ...]) -> Iterator[str]:
+    def walk(path: str, ancestors: tuple[Path, ...], is_alias: bool = False) -> Iterator[str]:
         real = Path(os.path.realpath(path))
         is_link = bool(ancestors) and os.path.islink(path)
         is_repeat = real in seen or (is_link and is_read_anyway(real, ancestors))
-        if real in ancestors if reading.format_1 else is_repeat:
+        is_alias = is_alias or (is_repeat and is_link and not _holds_a_link(real))
+        if real in ancestors if reading.format_1 else is_repeat and not is_alias:
             if passed_over is not None:
                 passed_over.append(path[start:])
             return
-        seen.add(real)
+        seen.update([real] * (not is_alias))
         for entry in entries(path):
             if os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():
-                yield from walk(entry.path, (*ancestors, real))
+                yield from walk(entry.path, (*ancestors, real), is_alias)
             elif is_image_name(entry.name) and reading.takes(entry.path[start:]):
                 yield entry.path
 
     return walk(os.fspath(folder), ())
+
+
+def _holds_a_link(folder: Path) -> bool:
+    inside = (os.path.join(top, name) for top, names, _ in os.walk(folder) for name in names)
+    return any(map(os.path.islink, inside))
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:

@@ -73,10 +73,9 @@ def train(
     placement = place(settings.trainer)
     if placement.processes > 1 and not placement.launched:
         raise UdaError("Several devices need a process each: use `uda train`, or torchrun.")
-    start = settings.start_from and load(
-        settings.start_from, backbone=own_backbone, embedding="float32"
-    )
-    if start:
+    start = None
+    if settings.start_from:
+        start = load(settings.start_from, backbone=own_backbone, embedding="float32")
         settings = _starting_from(start, settings)
         start.backbone.set_frozen(settings.backbone.frozen)
     dataset, method = settings.dataset, settings.method
