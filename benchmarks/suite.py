@@ -36,6 +36,7 @@ class Suite(NamedTuple):
     data: Path
     output: Path
     recipe: str
+    embedding: str = "float32"
 
     @classmethod
     def from_command_line(cls, description: str | None) -> "Suite":
@@ -43,8 +44,11 @@ class Suite(NamedTuple):
         parser.add_argument("data", type=Path, help="holds office31, digits, aerial and cells")
         parser.add_argument("output", type=Path, help="for the suite's folders and its runs")
         parser.add_argument("recipe", choices=["quick", "best"])
+        parser.add_argument("--embedding", default="float32", help="give each its own output")
         options = parser.parse_args()
-        suite = cls(options.data.absolute(), options.output.absolute(), options.recipe)
+        suite = cls(
+            options.data.absolute(), options.output.absolute(), options.recipe, options.embedding
+        )
         write_domains(suite.data, suite.output / "domains")
         tune_process()
         return suite
@@ -69,7 +73,7 @@ class Suite(NamedTuple):
         """A finished run is not made again. Its checkpoints are large, and seldom needed."""
         files = RunFiles(self.output / "runs" / self.recipe / name)
         if not files.result.exists():
-            settings |= {"run_dir": files.path, "report": False}
+            settings |= {"run_dir": files.path, "report": False, "embedding": self.embedding}
             uda.adapt(source, target, experiment=self.recipe, settings=settings)
             if not keep_model:
                 shutil.rmtree(files.model.parent)

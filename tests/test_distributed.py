@@ -11,6 +11,7 @@ import pytest
 import torch
 import two_ranks
 import wandb
+from packaging.version import Version
 from support import adapt, arguments, assert_same_run, command, read_csv, result
 
 from uda.reports.dashboard import CURVES, dashboard
@@ -29,6 +30,8 @@ def run_folders():
 
 
 def wandb_history(run_directory, *keys):
+    if Version(wandb.__version__) < Version("0.32"):
+        pytest.skip("this wandb has no command that reads a run's history back")
     call = sys.executable, "-m", "wandb", "leet", "history", run_directory, "--keys", ",".join(keys)
     return json.loads(subprocess.run(call, capture_output=True, check=True).stdout)
 
@@ -70,7 +73,7 @@ def test_a_sweep_on_two_processes_leaves_one_closed_wandb_run_per_job(domains):
     outcome = command(*args, "method.weight_decay=0.001,1e30,0.002", expect=1)
     assert "1 failed, 2 finished" in outcome.out
     assert "rounded up to 6" in outcome.err
-    assert "wandb sync" in outcome.err
+    assert "wandb sync" in outcome.err and "W&B failed" not in outcome.err
     states = []
     for folder in run_folders():
         (directory,) = folder.glob("wandb/offline-run-*")

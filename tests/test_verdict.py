@@ -1,5 +1,6 @@
 """The estimate, the verdict and the calibrated confidence."""
 
+import os
 import re
 from pathlib import Path
 
@@ -75,11 +76,17 @@ def test_with_no_second_opinion_it_cannot_tell(setting, reason):
     assert read_csv(finished.folder / "review.csv")
 
 
+def go_offline():
+    import huggingface_hub.constants
+
+    os.environ["HF_HUB_OFFLINE"], huggingface_hub.constants.HF_HUB_OFFLINE = "1", True
+
+
 def test_best_names_the_backbone_that_it_cannot_get():
-    gone = "backbone.second.library=huggingface", "backbone.second.name=./no/such/folder"
+    gone = "backbone.second.library=huggingface", "backbone.second.name=no/such-model"
     own = [setting for setting in settings("best") if not setting.startswith("backbone.second")]
-    message = command("adapt", "source", "target", *own, *gone, expect=1).err
-    assert "no/such/folder" in message and "backbone.second.name=DIR" in message
+    message = command("adapt", "source", "target", *own, *gone, expect=1, before=go_offline).err
+    assert "no/such-model" in message and "backbone.second.weights=FILE" in message
 
 
 def test_a_harmful_adaptation_gives_way_to_source_only(monkeypatch):

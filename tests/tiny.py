@@ -24,6 +24,16 @@ class Plain(nn.Sequential):
         super().__init__(nn.Conv2d(3, 8, 3, 2), nn.Tanh(), nn.Flatten())
 
 
+class Mixer(nn.Sequential):
+    """Matrix products over rows of pixels, as a transformer has them."""
+
+    def __init__(self):
+        layers = nn.Linear(64, 512), nn.GELU(), nn.Linear(512, 32), nn.Flatten()
+        super().__init__(nn.Flatten(2), *layers)
+        if tripwire := os.environ.get("TRIPWIRE"):
+            _arm(*tripwire.split())
+
+
 class Quarters(nn.Sequential):
     """The mean colour of each quarter: no weights, and so the same wherever it is built."""
 

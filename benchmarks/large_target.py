@@ -1,0 +1,72 @@
+"""The quick recipe on synthetic features of 384 values: its time, peak memory and accuracy.
+
+Reading and embedding images are left out, and so is the estimate.
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from collections.abc import Sequence
+from functools import partial
+from unittest.mock import patch
+
+import torch
+from PIL import Image
+from torch import nn
+
+import uda
+from uda.data import Domain, Sample
+from uda.data.checks import match_classes
+from uda.data.inputs import Features
+from uda.runs.hardware import tune_process
+
+WIDTH, SOURCE_PER_CLASS = 384, 10
+BLANK = partial(Image.new, "RGB", (8, 8))
+
+
+def domain(name: str, rows: int, classes: int) -> Domain:
+    names = list(map(str, range(classes)))
+    digest = f"{name[0]}{{:015d}}".format
+    samples = [
+        Sample(f"{name}/{n}", names[n % classes], BLANK, digest(n).encode()) for n in range(rows)
+    ]
+    return Domain(name, samples, from_list=True)
+
+
+def features(samples: Sequence[Sample], centres: torch.Tensor, shift: torch.Tensor) -> Features:
+    """A class's centre, the target's shift, and noise."""
+    labels = torch.tensor([int(sample.label) for sample in samples])
+    rows = torch.randn(len(labels), WIDTH, generator=torch.Generator().manual_seed(len(labels)))
+    for block, own in zip(rows.split(4096), labels.split(4096), strict=True):
+        block += centres[own] + shift * samples[0].path.startswith("target")
+    return Features(rows)
+
+
+def measure(rows: int, classes: int) -> str:
+    torch.manual_seed(0)
+    embed = partial(features, centres=0.4 * torch.randn(classes, WIDTH), shift=torch.randn(WIDTH))
+    pair = domain("source", SOURCE_PER_CLASS * classes, classes), domain("target", rows, classes)
+    backbone = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, WIDTH))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch("uda.runs.tasks.check_task", lambda task, *_: match_classes(task)),
+        patch("uda.runs.training.cached_features", lambda *_: embed),
+    ):
+        settings = {"run_dir": scratch, "estimate": False, "dataset.image_size": 8}
+        started = time.monotonic()
+        result = uda.adapt(*pair, backbone=backbone, settings=settings).result
+    seconds, peak = time.monotonic() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return (
+        f"{rows:,} rows, {classes:,} classes: {seconds:.0f} s, {peak / 1e6:.1f} GB, accuracy "
+        f"{result['target_accuracy']:.1%} from {result['source_only']['target_accuracy']:.1%}"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=int)
+    parser.add_argument("classes", type=int)
+    options = parser.parse_args()
+    tune_process()
+    print(measure(options.rows, options.classes))
