@@ -40,7 +40,8 @@ def test_from_two_folders_to_onnx(capsys):
     assert [row["prediction"] for row in own] == [row["prediction"] for row in again]
     Image.open(again[0]["path"]).save("photo.jpg", format="png")
     exec(*blocks("own-images.md", "python"), {})
-    assert capsys.readouterr().out == f"{again[0]['prediction']}\n"
+    (exact,) = uda.load("runs/first", embedding="float32").predict("photo.jpg")
+    assert capsys.readouterr().out == f"{exact.prediction}\n"
 
 
 @pytest.mark.parametrize(
