@@ -7,9 +7,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from tqdm.auto import tqdm
 
 
-def progress_bar(
-    description: str, total: int | None, unit: str = "image", done: int = 0, show: bool = True
-) -> Any:
+def progress_bar(description: str, total: int | None, unit: str = "image", done: int = 0) -> Any:
     interactive = sys.stderr.isatty()
     return tqdm(
         desc=description,
@@ -21,5 +19,5 @@ def progress_bar(
         delay=1 if interactive else 5,
         mininterval=0.2 if interactive else 10,
         maxinterval=60,
-        disable=not show or getattr(rank_zero_only, "rank", 0) != 0,
+        disable=getattr(rank_zero_only, "rank", 0) != 0,
     )

@@ -33,12 +33,12 @@ def read_folder(folder: Path, reading: Reading = Reading()) -> Domain:
         f"{name} {', '.join(p)}" for name in ("include", "exclude") if (p := getattr(reading, name))
     ]
     levels = {path: path[start:].split(os.sep)[:-1] for path in paths}
-    levels, notes_on_splits = below_splits(folder, levels, reading)
-    is_split = any(note.startswith("splits") for note in notes_on_splits)
+    levels, notes_on_splits, is_split = below_splits(folder, levels, reading)
     samples = [Sample(path, _label(names, reading)) for path, names in levels.items()]
     name = folder.parent.name if folder.name == "images" else folder.name
     domain = Domain(name, samples, notes=(*notes, *notes_on_splits))
-    tops = {Path(path).parents[len(names)] for path, names in levels.items()}
+    one_per_folder = {os.path.dirname(path): path for path in levels}.values()
+    tops = {Path(path).parents[len(levels[path])] for path in one_per_folder}
     if not (reading.format_1 or reading.class_level or reading.role == "predict"):
         above = {parent for top in tops for parent in top.parents if parent.is_relative_to(folder)}
         own = reading.model_copy(update={"split": "all"}) if is_split else reading

@@ -124,7 +124,7 @@ def _file_behind(source: Source) -> Source:
 def _read(
     file: IO[bytes], decoding: Decoding, admit: Callable[..., None], at_least: int | None
 ) -> Decoded:
-    head, tiff = file.read(26), Tiff(None, 1, 0)
+    head, tiff = file.read(26), Tiff(None, 1)
     file.seek(0)
     if head.startswith(SIGNATURES):
         tiff = read_tiff(file, decoding, admit)

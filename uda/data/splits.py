@@ -14,8 +14,11 @@ _PLAIN = re.compile(rf"(?:(?:seg|data|images?)[_ -])?{_KIND}(?:[_ -]?(?:set|data
 _WITHIN = re.compile(rf"(?<![a-z]){_KIND}(?![a-z])")
 
 
-def below_splits(folder: Path, levels: Levels, reading: Reading) -> tuple[Levels, list[str]]:
-    """Each image's folders, less those that only wrap or split the domain, and notes on those."""
+def below_splits(folder: Path, levels: Levels, reading: Reading) -> tuple[Levels, list[str], bool]:
+    """Each image's folders, less those that only wrap or split the domain.
+
+    Then notes on those, and whether there were splits.
+    """
     notes: list[str] = []
     has_split = False
     while True:
@@ -25,26 +28,24 @@ def below_splits(folder: Path, levels: Levels, reading: Reading) -> tuple[Levels
         # Office-31 and others put an `images` level above the classes.
         is_images = all(levels.values()) and {top.lower() for top in tree} == {"images"}
         if reading.format_1:
-            return inner if is_images else levels, notes
+            return inner if is_images else levels, notes, False
         if not has_split and (kinds := _splits(tree, bool(reading.class_level))):
             taken, has_split = _chosen(folder, tree, kinds, reading), True
             left = [top for top in tree if top not in taken]
             notes.append(f"splits taken: {some(taken)}" + f"; left out: {some(left)}" * bool(left))
             # An archive may repeat a split's name inside it.
             levels = {
-                path: names[2:] if tree[names[0]] == {names[0]} else names[1:]
+                path: names[2:] if names and tree[names[0]] == {names[0]} else names[1:]
                 for path, names in levels.items()
-                if names and names[0] in taken
-            } | {path: names for path, names in levels.items() if not (names or left)}
-            levels = {path: levels[path] for path in inner if path in levels}
+                if (names[0] in taken if names else not left)
+            }
         elif is_images:
             levels = inner
         elif only and tree[only] and (reading.role == "source" or _splits(_tree(inner), False)):
             levels = inner
             notes.append(f"everything lies under {only}, which is taken for no class")
         else:
-            break
-    return levels, notes
+            return levels, notes, has_split
 
 
 def _tree(levels: Levels) -> dict[str, set[str]]:

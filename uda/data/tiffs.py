@@ -20,11 +20,10 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A fault reaches the 
 
 
 class Tiff(NamedTuple):
-    """`values` [h, w, c] are None where Pillow reads the file. `bands` covers all pages."""
+    """`values` [h, w, c] are None where Pillow reads the file."""
 
     values: np.ndarray | None
     orientation: int
-    bands: int
     is_picked: bool = False
     has_unread_bands: bool = False
 
@@ -57,7 +56,7 @@ def read_tiff(file: IO[bytes], decoding: Decoding, admit: Callable[[int, int, in
             needed = {band // samples for band in bands}
             held = {number: read(number, len(needed)) for number in needed}
             picked = [held[band // samples][..., band % samples] for band in bands]
-            return Tiff(np.stack(picked, axis=-1), orientation, count, is_picked=True)
+            return Tiff(np.stack(picked, axis=-1), orientation, is_picked=True)
         colours = 3 if first.photometric == PHOTOMETRIC.RGB or samples == 3 else 1
         marks = first.extrasamples or (EXTRASAMPLE.UNASSALPHA,) * (samples == 4 and colours == 3)
         is_ordinary = (
@@ -67,7 +66,7 @@ def read_tiff(file: IO[bytes], decoding: Decoding, admit: Callable[[int, int, in
             and (samples == 1 or (samples == 3 and first.photometric == PHOTOMETRIC.RGB))
         )
         if not is_plain or is_ordinary or marks == (EXTRASAMPLE.ASSOCALPHA,):
-            return Tiff(None, orientation, count, has_unread_bands=count > samples)
+            return Tiff(None, orientation, has_unread_bands=count > samples)
         has_alpha = marks == (EXTRASAMPLE.UNASSALPHA,) and samples == colours + 1
         if colours == 1 and samples > 1 and not has_alpha:
             raise NeedsBands(f"it has {samples} bands")
@@ -78,7 +77,7 @@ def read_tiff(file: IO[bytes], decoding: Decoding, admit: Callable[[int, int, in
                 "a measurement",
                 ". A fourth number is read as transparency",
             )
-        return Tiff(values, orientation, count, has_unread_bands=count > values.shape[2])
+        return Tiff(values, orientation, has_unread_bands=count > values.shape[2])
 
 
 def _is_transparency(band: np.ndarray) -> bool:

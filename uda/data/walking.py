@@ -34,7 +34,8 @@ def walk_images(
             if passed_over is not None:
                 passed_over.append(path[start:])
             return
-        seen.update([real] * (not is_alias))
+        if not is_alias:
+            seen.add(real)
         for entry in entries(path):
             if os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():
                 yield from walk(entry.path, (*ancestors, real), is_alias)

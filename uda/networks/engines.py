@@ -1,6 +1,7 @@
 """Faster ways than float32 to run a frozen backbone, and which of them suits a machine."""
 
 import copy
+import functools
 import io
 import logging
 import platform
@@ -24,6 +25,7 @@ Engine = Callable[[Tensor], Tensor]
 BF16_BATCH = 4
 
 
+@functools.cache
 def has_bf16() -> bool:
     """Torch's public test for these instructions is newer than the oldest release that we allow."""
     listing = Path("/proc/cpuinfo")
@@ -74,9 +76,8 @@ def _bf16(backbone: nn.Module) -> Engine:
     narrow = copy.deepcopy(backbone).bfloat16()
     for network in narrow.modules():
         if isinstance(network, Pooled) and hasattr(network.model, "set_attn_implementation"):
-            network.model.set_attn_implementation(
-                "eager"
-            )  # A CPU's fused kernel is slower in bf16.
+            # A CPU's fused kernel is slower in bf16.
+            network.model.set_attn_implementation("eager")
 
     def engine(images: Tensor) -> Tensor:
         padding = images[:1].expand(-len(images) % BF16_BATCH, -1, -1, -1)
