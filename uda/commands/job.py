@@ -11,6 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from uda.commands.console import configure_console, is_first_rank, print_error
+from uda.commands.starting import import_for_good
 from uda.commands.sweep import record_outcome
 from uda.errors import Stopped, UdaError
 from uda.reports.summary import verdict_lines
@@ -66,7 +67,7 @@ def describe(run: "Run", with_verdict: bool) -> str:
 
 
 def _train(config: dict[str, Any]) -> "Run":
-    from uda.api import run
+    run = import_for_good("uda.api").run
     from uda.commands.ranks import train_on_ranks
     from uda.runs.cluster import place
     from uda.runs.hardware import tune_process

@@ -1,10 +1,10 @@
 """The `uda` command. It imports little until it knows what is asked of it."""
 
-import importlib
 import sys
 from importlib.metadata import version
 
 from uda.commands.console import configure_console, print_error
+from uda.commands.starting import import_for_good
 from uda.commands.usage import COMMANDS, usage
 from uda.errors import UdaError
 
@@ -22,7 +22,7 @@ def main(arguments: list[str] | None = None) -> None:
         elif {"-h", "--help"} & set(rest):
             print(usage(command))
         else:
-            importlib.import_module(f"uda.commands.{command}").run(rest)
+            import_for_good(f"uda.commands.{command}").run(rest)
     except UdaError as error:
         print_error(error)
         sys.exit(1)

@@ -6,10 +6,12 @@ import sys
 import threading
 from pathlib import Path
 
+from uda.commands.starting import import_for_good
+
 
 def _work(mailbox: Path) -> None:
     # These take seconds, so they wait until the parent is being watched.
-    from uda.api import run as run_job
+    run_job = import_for_good("uda.api").run
     from uda.commands import predict
     from uda.commands.console import configure_console
     from uda.errors import UdaError
