@@ -3,7 +3,7 @@
 import difflib
 import pkgutil
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,10 @@ from uda.networks.weights import (
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 SIDE_CLASSIFIERS = "AuxLogits", "aux1", "aux2"
+ALSO_ON_THE_HUB = {
+    "resnet50.IMAGENET1K_V1": "timm/resnet50.tv_in1k",
+    "resnet101.IMAGENET1K_V1": "timm/resnet101.tv_in1k",
+}
 
 
 class Built(NamedTuple):
@@ -85,12 +89,9 @@ def _torchvision(name: str, download: bool, rescales: bool) -> Built:
     _require_known(architecture, models.list_models(models), "torchvision")
     weights = models.get_model_weights(architecture)
     _require_known(tag := tag or "IMAGENET1K_V1", weights.__members__, "torchvision")
-    with (
-        from_torchvision(f"torchvision's {architecture} {tag}", weights[tag].url)
-        if download
-        else nullcontext()
-    ):
-        network = models.get_model(architecture, weights=weights[tag] if download else None)
+    network = (
+        _downloaded(architecture, weights[tag]) if download else models.get_model(architecture)
+    )
     config = None
     if isinstance(network, models.Inception3 | models.GoogLeNet):
         # Torchvision sets this only with its own download, and training would return a tuple.
@@ -105,6 +106,26 @@ def _torchvision(name: str, download: bool, rescales: bool) -> Built:
     network.set_submodule(last[-1], nn.Identity())
     transform = weights[tag].transforms()
     return Built(network, tuple(transform.mean), tuple(transform.std), config)
+
+
+def _downloaded(architecture: str, weights: Any) -> nn.Module:
+    """From torchvision's own site, or else from Hugging Face, if that has the same tensors."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from torchvision.models import get_model
+
+    repository = ALSO_ON_THE_HUB.get(name := f"{architecture}.{weights.name}", "")
+    if not (repository and try_to_load_from_cache(repository, "model.safetensors")):
+        with (
+            suppress(UdaError) if repository else nullcontext(),
+            from_torchvision(f"torchvision's {architecture} {weights.name}", weights.url),
+        ):
+            return get_model(architecture, weights=weights)
+    with from_hub(f"{name}, from torchvision and then from Hugging Face,", repository):
+        network = get_model(architecture)
+        network.load_state_dict(
+            read_weights(Path(hf_hub_download(repository, "model.safetensors")))
+        )
+    return network
 
 
 def _without_side_classifiers(_: nn.Module, state: dict[str, Any], prefix: str, *rest: Any) -> None:
