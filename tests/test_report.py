@@ -1,12 +1,15 @@
 import json
 import re
+import shutil
+import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 from support import adapt, command, read_csv
 
-from uda.reports.table_formats import as_latex, as_markdown
+from uda.reports.latex import as_latex
+from uda.reports.table_formats import as_markdown
 from uda.reports.tables import build_tables, find_runs
 from uda.runs.reporting import figures_of
 
@@ -112,6 +115,40 @@ def test_unlabelled_runs_are_ranked_by_the_estimate_alone(write_run):
         write_run("x-y", seed, None, dataset="custom", cluster_ami=1 - score, **estimate)
     assert [row["Seed"] for row in rows()] == ["1", "2", "0", "3"]
     assert not re.search("AMI|maximisation", command("report", "runs").out)
+
+
+def write_a_sweep(write_run):
+    """Two backbones, on which a different method is ahead."""
+    for backbone, dann in (("first_net", 0.85), ("second & last", 0.7)):
+        for task in TASKS:
+            for method, accuracy in (("source_only", 0.8), ("dann", dann)):
+                named = {"method": method, "title": method, "backbone": backbone}
+                for seed in (0, 1):
+                    settings = {"method": method, "backbone.name": backbone}
+                    write_run(task, seed, accuracy, settings, **named)
+
+
+def test_the_latex_has_the_gain_the_best_of_each_backbone_in_bold_and_a_caption(write_run):
+    write_a_sweep(write_run)
+    assert [row["Gain"] for row in rows()[:4]] == ["+5.0", "", "−10.0", ""]
+    latex = as_latex(*build_tables(find_runs(Path("runs"))[0]))
+    bold = [line.split()[0] for line in latex.splitlines() if line.count(r"\textbf") == 7]
+    assert bold == ["dann", r"source\_only"] and latex.count(r"\textbf") == 14
+    assert r"Backbone: first\_net; second \& last. Seeds: 2. Selection: the last step." in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no LaTeX is installed")
+@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
+def test_the_latex_compiles(write_run, packages):
+    write_a_sweep(write_run)
+    write_run(r"[a]_#$%&~^\{<|", 0, 0.5, dataset="custom", title="[x]")
+    write_run("unlabelled", 0, None, dataset="custom")
+    command("report", "runs")
+    start = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}"
+    Path("paper.tex").write_text(start + r"\input{runs/results}\end{document}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], input=b"", capture_output=True)
+    assert done.returncode == 0, done.stdout
+    assert Path("runs/results.tex").read_text().count(r"\caption") == 3
 
 
 def test_a_task_name_stays_text_in_tables(write_run):

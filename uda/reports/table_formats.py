@@ -1,4 +1,4 @@
-"""A table as terminal text, Markdown, LaTeX and CSV rows."""
+"""A table as terminal text, Markdown and CSV rows."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,6 @@ def as_markdown(table: Table) -> str:
     header, *rows = ([_markdown(cell) for cell in row] for row in (table.header, *table.rows))
     lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
     return f"### {_markdown(table.title)}\n\n" + "\n".join(lines) + f"\n\n{table.note}\n"
-
-
-def as_latex(table: Table) -> str:
-    """Needs the booktabs package."""
-    body = tabulate(table.rows, table.header, tablefmt="latex_booktabs", disable_numparse=True)
-    return f"% {' '.join(table.title.split())}\n" + body.replace("±", r"$\pm$") + "\n"
 
 
 def as_csv_rows(tables: Sequence[Table]) -> tuple[list[str], Iterator[list[object]]]:

@@ -139,9 +139,13 @@ def _by_task(
     for task, versions in _grouped(sorted({run.data for run in runs}), lambda d: d[0]).items():
         for number, data in enumerate(versions, start=1):
             columns[task if number == 1 else f"{task} (other data, {number})"] = data
-    names, rows = row_names(runs), []
-    for settings, row in in_table_order(runs).items():
-        cells = [[run for run in row if run.data == data] for data in columns.values()]
+    names, rows, by_settings = row_names(runs), [], in_table_order(runs)
+
+    def cells_of(row: list[Record]) -> list[list[Record]]:
+        return [[run for run in row if run.data == data] for data in columns.values()]
+
+    for settings, row in by_settings.items():
+        cells = cells_of(row)
         rows.append(
             [
                 names[settings],
@@ -149,18 +153,19 @@ def _by_task(
                 _seed_counts(cells),
                 *(_spread([run.result[score] for run in cell]) for cell in cells),
                 _average(cells, score),
+                _gain(cells, cells_of(_baseline(row, by_settings.values())), score),
                 "" if by_h_score else _average(cells, "oracle_target_accuracy"),
             ]
         )
-    header = ["Method", "Backbone", "Selection", "Seeds", *columns, "Mean", "Oracle mean"]
+    header = ["Method", "Backbone", "Selection", "Seeds", *columns, "Mean", "Gain", "Oracle mean"]
     table = Table(f"{setting}: {measure} (%)", header, rows)
     return _with_published(table, _published(setting) if published else {})
 
 
 def _by_class(runs: list[Record], published: bool) -> Table:
     classes = list(runs[0].result["per_class_accuracy"])
-    names, rows = row_names(runs), []
-    for settings, row in in_table_order(runs).items():
+    names, rows, by_settings = row_names(runs), [], in_table_order(runs)
+    for settings, row in by_settings.items():
         rows.append(
             [
                 names[settings],
@@ -168,6 +173,7 @@ def _by_class(runs: list[Record], published: bool) -> Table:
                 str(len(row)),
                 *(_spread([run.result["per_class_accuracy"][c] for run in row]) for c in classes),
                 _average([row], "target_mean_class_accuracy"),
+                _gain([row], [_baseline(row, by_settings.values())], "target_mean_class_accuracy"),
                 _average([row], "target_accuracy"),
                 _average([row], "oracle_target_mean_class_accuracy"),
             ]
@@ -180,6 +186,7 @@ def _by_class(runs: list[Record], published: bool) -> Table:
         "Seeds",
         *classes,
         "Mean",
+        "Gain",
         "Overall",
         "Oracle mean",
     ]
@@ -226,8 +233,9 @@ def _ranking(runs: list[Record]) -> Table:
 
 def _with_published(table: Table, paper: dict[tuple[str, ...], dict[str, str]]) -> Table:
     note = (
-        "Mean ± standard deviation over seeds. The oracle picks each run's best epoch by target "
-        "labels, which a user cannot do."
+        "Mean ± standard deviation over seeds. Gain is the mean less that of source only on the "
+        "same backbone. The oracle picks each run's best epoch by target labels, which a user "
+        "cannot do."
     )
     if not paper:
         return table._replace(note=note)
@@ -261,7 +269,8 @@ def in_table_order(runs: list[Record]) -> dict[str, list[Record]]:
 
 
 def _described(run: Record) -> tuple[str, str]:
-    return run.result["backbone"] + ", frozen" * run.result["frozen"], run.result["selection"]
+    how = ", LoRA" if run.result.get("adapter") else ", frozen" * run.result["frozen"]
+    return run.result["backbone"] + how, run.result["selection"]
 
 
 def _seed_counts(cells: list[list[Record]]) -> str:
@@ -287,6 +296,33 @@ def _average(cells: list[list[Record]], score: str) -> str:
     if all(cell.keys() == by_seed[0].keys() for cell in by_seed):
         return _spread([statistics.fmean(cell[seed] for cell in by_seed) for seed in by_seed[0]])
     return _spread([statistics.fmean(statistics.fmean(cell.values()) for cell in by_seed)])
+
+
+def _baseline(row: list[Record], rows: Iterable[list[Record]]) -> list[Record]:
+    """The row of source only on the same backbone, if there is just one, and it is another."""
+
+    def network(run: Record) -> tuple[Any, ...]:
+        shared = "backbone.", "dataset.image_size", "selection", "start_from"
+        return tuple(item for item in sorted(run.identity.items()) if item[0].startswith(shared))
+
+    plain = [other for other in rows if other[0].result["method"] == "source_only"]
+    plain = [other for other in plain if network(other[0]) == network(row[0])]
+    return plain[0] if len(plain) == 1 and plain[0] is not row else []
+
+
+def _gain(cells: list[list[Record]], baseline: list[list[Record]], score: str) -> str:
+    """With no row to compare with, the source only that a frozen run trained beside it serves."""
+    plain = [[run.result for run in cell] for cell in baseline]
+    if not all(plain):
+        plain = [[run.result["source_only"] or {} for run in cell] for cell in cells]
+    if not all(cells) or any(result.get(score) is None for cell in plain for result in cell):
+        return ""
+    ours, theirs = (
+        statistics.fmean(statistics.fmean(result[score] for result in cell) for cell in results)
+        for results in ([[run.result for run in cell] for cell in cells], plain)
+    )
+    gain = 100 * (ours - theirs)
+    return Cell(f"{round(gain, 1) + 0.0:+.1f}".replace("-", "−"), {"": gain})
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
