@@ -1,14 +1,18 @@
 """The quick recipe on synthetic features of 384 values: its time, peak memory and accuracy.
 
-Reading and embedding images are left out, and so is the estimate.
+Reading and embedding images are left out, and so is the estimate. It runs on the first release too.
 """
 
 import argparse
+import json
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -43,30 +47,43 @@ def features(samples: Sequence[Sample], centres: torch.Tensor, shift: torch.Tens
     return Features(rows)
 
 
-def measure(rows: int, classes: int) -> str:
+def measure(rows: int, classes: int, settings: dict[str, Any]) -> dict[str, float]:
     torch.manual_seed(0)
     embed = partial(features, centres=0.4 * torch.randn(classes, WIDTH), shift=torch.randn(WIDTH))
     pair = domain("source", SOURCE_PER_CLASS * classes, classes), domain("target", rows, classes)
     backbone = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, WIDTH))
+    checking, embedding = "uda.runs.assembly.check_task", "uda.runs.assembly.FeatureCache"
+    if hasattr(uda, "evaluate"):  # A later release.
+        checking, embedding = "uda.runs.tasks.check_task", "uda.runs.training.cached_features"
+        settings = {"estimate": False} | settings
     with (
         tempfile.TemporaryDirectory() as scratch,
-        patch("uda.runs.tasks.check_task", lambda task, *_: match_classes(task)),
-        patch("uda.runs.training.cached_features", lambda *_: embed),
+        patch(checking, lambda task, *_: match_classes(task)),
+        patch(embedding, lambda *_: embed),
     ):
-        settings = {"run_dir": scratch, "estimate": False, "dataset.image_size": 8}
+        settings = {"run_dir": scratch, "dataset.image_size": 8} | settings
         started = time.monotonic()
         result = uda.adapt(*pair, backbone=backbone, settings=settings).result
-    seconds, peak = time.monotonic() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return (
-        f"{rows:,} rows, {classes:,} classes: {seconds:.0f} s, {peak / 1e6:.1f} GB, accuracy "
-        f"{result['target_accuracy']:.1%} from {result['source_only']['target_accuracy']:.1%}"
-    )
+    return {
+        "seconds": time.monotonic() - started,
+        "gigabytes": peak_bytes() / 1e9,
+        "accuracy": result["target_accuracy"],
+        "source_only": result["source_only"]["target_accuracy"],
+    }
+
+
+def peak_bytes() -> int:
+    """On Linux, getrusage would count the peak of whichever process started this one."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int)
     parser.add_argument("classes", type=int)
+    parser.add_argument("--settings", type=json.loads, default={}, help="further ones, as JSON")
     options = parser.parse_args()
     tune_process()
-    print(measure(options.rows, options.classes))
+    print(json.dumps(measure(options.rows, options.classes, options.settings)))

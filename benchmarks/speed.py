@@ -1,4 +1,8 @@
-"""Print the table of docs/performance.md. Uses a CUDA GPU if there is one; downloads nothing."""
+"""Print the table of docs/performance.md. Uses a CUDA GPU if there is one.
+
+The parts `embedding`, `cold` and `warm` download the quick recipe's weights, and `warm` and `large`
+need this repository's git history.
+"""
 
 import argparse
 import logging
@@ -9,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import speed_adapting
 import speed_parts
 import speed_scaling
 import speed_training
@@ -19,11 +24,23 @@ from timing import Row, seconds
 
 from uda.runs.hardware import automatic_precision, tune_process
 
-PARTS = ("fine_tuning", "frozen", "input", "grassmann", "em", "scaling", "help")
+PARTS = (
+    *("embedding", "cold", "warm", "large"),
+    *("fine_tuning", "frozen", "input", "grassmann", "em", "scaling", "help"),
+)
 
 
 def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) -> Iterator[Row]:
+    amazon, webcam, dslr = folders
     match part:
+        case "embedding":
+            yield from speed_adapting.embedding(5)
+        case "cold":
+            yield from speed_adapting.cold(dslr, webcam)
+        case "warm":
+            yield from speed_adapting.warm(amazon, webcam, scratch, 3)
+        case "large":
+            yield from speed_adapting.large_targets(scratch)
         case "fine_tuning":
             for name in ("source_only", "dann", "rsda", "drmea"):
                 # At DRMEA's 50 + 50 images, the two sides together overflow 24 GB of memory.
@@ -34,7 +51,7 @@ def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) 
             for name in ("rsda", "drmea"):
                 yield from speed_training.frozen(name, folders[:2], scratch, 5)
         case "input":
-            yield from speed_parts.input_pipeline(folders[2], scratch, 5)
+            yield from speed_parts.input_pipeline(dslr, scratch, 5)
         case "grassmann":
             yield from speed_parts.grassmann(7)
         case "em":
@@ -59,7 +76,7 @@ def stand_in_photographs(folder: Path) -> Path:
 
 
 def office31_folders(root: Path) -> list[Path]:
-    domains = [root / name for name in ("amazon", "webcam", "dslr")]
+    domains = [root.absolute() / name for name in ("amazon", "webcam", "dslr")]
     return [path / "images" if (path / "images").is_dir() else path for path in domains]
 
 

@@ -10,10 +10,9 @@ from torch import Tensor
 from uda.callbacks.protocols import Evaluable
 from uda.callbacks.steps import ends_epoch, ends_step
 from uda.evaluation.metrics import measure
-from uda.evaluation.scores import Selection
+from uda.evaluation.scores import MAX_CLUSTERS, Selection
 
 MIN_ROWS, MAX_ROWS, MAX_LOGITS = 5_000, 100_000, 10_000_000
-MAX_CLUSTERS = 400
 
 
 class Evaluation(Callback):

@@ -1,11 +1,12 @@
 """Scores that need no target labels. Higher is better for each."""
 
+import functools
 import warnings
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from uda.evaluation.signs import classes_in_use
@@ -13,7 +14,7 @@ from uda.functional import entropy
 from uda.functional.schedules import sample_rows
 
 Selection = Literal["last", "source_validation_accuracy", "information_maximisation", "cluster_ami"]
-MAX_CLUSTERED_ROWS = 1500
+MAX_CLUSTERED_ROWS, MAX_CLUSTERS = 1500, 400
 BLOCK_ROWS = 4096
 
 
@@ -27,19 +28,26 @@ def information_maximisation(logits: Tensor) -> float:
 
 
 def cluster_ami(logits: Tensor, features: Tensor) -> float:
-    """Adjusted mutual information between predictions and K-means clusters. [n, K], [n, d]."""
+    """Adjusted mutual information between predictions and K-means clusters. [n, K], [n, d].
+
+    Of very many classes it takes a sample, and the rows that are given to those.
+    """
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.metrics import adjusted_mutual_info_score
 
     classes = logits.shape[1]
     rows = sample_rows(len(logits), max(MAX_CLUSTERED_ROWS, 10 * classes))
-    predictions, points = logits[rows].argmax(dim=1), F.normalize(features[rows], dim=1)
+    predictions = logits[rows].argmax(dim=1)
+    if classes > MAX_CLUSTERS:
+        kept = torch.isin(predictions, sample_rows(classes, MAX_CLUSTERS))
+        rows, predictions, classes = rows[kept], predictions[kept], MAX_CLUSTERS
+    points = F.normalize(features[rows], dim=1)
     # scikit-learn scores two labellings of one group each as perfect agreement.
     if len(predictions.unique()) < 2:
         return 0.0
     # One thread, because K-means sums in an order that depends on their number.
-    with threadpool_limits(1), warnings.catch_warnings():
+    with _thread_pools().limit(limits=1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         means = KMeans(min(classes, len(rows)), n_init=1, max_iter=30, random_state=0)
@@ -54,3 +62,9 @@ def effective_classes(logits: Tensor) -> float:
 def has_collapsed(logits: Tensor) -> bool:
     """Whether predictions use, in effect, under a third of the classes or hardly more than one."""
     return effective_classes(logits) < max(min(logits.shape) / 3, 1.25)
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them takes as long as clustering does."""
+    return ThreadpoolController()

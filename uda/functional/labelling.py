@@ -47,6 +47,8 @@ class Labeller(NamedTuple):
         views = [reduced(view, self.components) for view in views]
         is_unknown = self.unknown_rows(views)
         opinions, voters = zip(*(self._look(view, is_unknown) for view in views), strict=True)
+        if len(opinions) == 1:
+            return opinions[0].adapted.argmax(dim=1)
         weights = weigh(opinions)
         cosines = weighted([opinion.centres for opinion in opinions], weights)
         return self._relabel(voters, weights, cosines, is_unknown).argmax(dim=1)
