@@ -55,7 +55,9 @@ dataset:
 backbone:
   pretrained: true
   frozen: ${oc.select:dataset.freezes_backbone,false}
-  cache_features: true  # Only a frozen backbone's can be.
+  cache_features: ${recipe:cache_features,true}  # Only a frozen backbone's can be.
+  adapter: null  # lora, which unfreezes the backbone
+  adapter_rank: 8
   weights: null
   image_size: 224
 

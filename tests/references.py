@@ -12,6 +12,8 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
+ADVERSARIAL = "adversarial", "agree", "disagree"
+
 
 class Step(NamedTuple):
     """`inherited` is the state that the step before left, and `weights` what this one trained."""
@@ -317,14 +319,107 @@ def drmea(steps, last_epoch, structure_weight, alignment_weight, top_k, rank):
     }
 
 
+def dann_apart(steps):
+    step = steps[-1]
+    features = [FLAT.features(step.weights, images) for images in (step.source, step.target)]
+    return {
+        "source": (1, cross_entropy(FLAT.classify(step.weights, features[0]), step.labels)),
+        "adversarial": (1, domain_loss(FLAT.discriminate(step.weights, torch.cat(features)))),
+    }
+
+
+def bsp(steps, weight):
+    domains = in_one_pass(steps[-1])[0].chunk(2)
+    penalty = sum(torch.linalg.svdvals(features)[0] ** 2 for features in domains)
+    return dann(steps) | {"spectral": (weight, penalty)}
+
+
+def dan(steps, weight, joint=False):
+    """With `joint`, JAN."""
+    features, source, target = in_one_pass(step := steps[-1])
+    scale = mean((x - y).square().sum().item() for x in features for y in features)
+    p = [softmax(row) for row in (*source, *target)]
+
+    def kernel(i, j):
+        distance = (features[i] - features[j]).square().sum()
+        value = sum((-distance / (2.0**power * scale)).exp() for power in range(-2, 3))
+        return value * (-(p[i] - p[j]).square().sum() / 1.68).exp() if joint else value
+
+    rows = range(len(source)), range(len(source), len(features))
+    within = sum(mean(kernel(*pair) for pair in itertools.permutations(own, 2)) for own in rows)
+    across = mean(kernel(*pair) for pair in itertools.product(*rows))
+    return {
+        "source": (1, cross_entropy(source, step.labels)),
+        "joint_mmd" if joint else "mmd": (weight, within - 2 * across),
+    }
+
+
+def two_layers(step, name):
+    """A classifier's logits for the source and for the target."""
+    features = FLAT.features(step.weights, torch.cat([step.source, step.target]))
+    hidden = linear(step.weights, f"{name}.0", features).relu()
+    return linear(step.weights, f"{name}.2", hidden).chunk(2)
+
+
+def mdd(steps, margin):
+    source, target = two_layers(step := steps[-1], "head.classifier")
+    on_source, on_target = two_layers(step, "discriminator.layers")
+    pairs = zip(on_target, target, strict=True)
+    return {
+        "source": (1, cross_entropy(source, step.labels)),
+        "agree": (margin, cross_entropy(on_source, source.argmax(dim=1))),
+        "disagree": (1, mean(-(1 - softmax(own)[main.argmax()]).log() for own, main in pairs)),
+    }
+
+
+def mcd(steps, supervised, discrepancy_weight):
+    twins = [two_layers(steps[-1], f"head.classifier.{twin}") for twin in (0, 1)]
+    first, second = (torch.stack([softmax(row) for row in target]) for _, target in twins)
+    return {
+        "source": (supervised, sum(cross_entropy(s, steps[-1].labels) for s, _ in twins)),
+        "balance": (0.01 * supervised, -mean(mean(first).log()) - mean(mean(second).log())),
+        "discrepancy": (discrepancy_weight, mean(mean(abs(first - second)))),
+    }
+
+
+def shot(steps, whole_target, refreshed_at):
+    step, then = steps[-1], steps[refreshed_at].inherited
+    rows = FLAT.features(then, whole_target, training=False)
+    p, rows = [softmax(row) for row in FLAT.classify(then, rows)], torch.stack([*map(unit, rows)])
+    centres = {int(q.argmax()): 0 for q in p}
+    centres = {k: sum(q[k] * row for q, row in zip(p, rows, strict=True)) for k in centres}
+    for _ in range(2):
+        labels = torch.tensor([max(centres, key=lambda k: cosine(x, centres[k])) for x in rows])
+        centres = class_means(rows, labels)
+    logits = FLAT.classify(step.weights, FLAT.features(step.weights, step.target))
+    return {
+        "entropy": (1, mean(map(entropy, logits))),
+        "diversity": (-1, entropy(mean(map(softmax, logits)).log())),
+        "pseudo_label": (0.3, cross_entropy(logits, labels[step.target_rows])),
+    }
+
+
+def fixmatch(steps, threshold, weight):
+    step = steps[-1]
+    source, weak, strong = (
+        FLAT.classify(step.weights, FLAT.features(step.weights, images))
+        for images in (step.source, *step.target)
+    )
+    is_sure = [bool(softmax(row).max() >= threshold) for row in weak]
+    assert any(is_sure) and not all(is_sure), "the threshold goes unchecked"
+    rows = zip(is_sure, weak, strong, strict=True)
+    consistency = mean(-softmax(row)[guide.argmax()].log() * sure for sure, guide, row in rows)
+    return {"source": (1, cross_entropy(source, step.labels)), "consistency": (weight, consistency)}
+
+
 def gradients(terms, parameters, reversal):
-    """Term by term. Outside the discriminator, the adversarial one counts −`reversal` times."""
+    """Term by term. Outside the discriminator, an adversarial one counts −`reversal` times."""
     total = {name: torch.zeros_like(value) for name, value in parameters.items()}
     for term, (weight, value) in terms.items():
         slopes = torch.autograd.grad(
             value, list(parameters.values()), retain_graph=True, materialize_grads=True
         )
         for name, slope in zip(parameters, slopes, strict=True):
-            is_reversed = term == "adversarial" and not name.startswith("discriminator.")
+            is_reversed = term in ADVERSARIAL and not name.startswith("discriminator.")
             total[name] += weight * (-reversal if is_reversed else 1) * slope
     return total

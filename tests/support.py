@@ -48,6 +48,13 @@ VARIANTS = {
     "cdan": ("cdan", _NARROW),
     "mcc": ("mcc", {}),
     "self_training": ("self_training", {}),
+    "dan": ("dan", {}),
+    "jan": ("jan", {}),
+    "mcd": ("mcd", {"method.classifier_width": 32, "method.generator_steps": 1}),
+    "mdd": ("mdd", {"method.classifier_width": 32}),
+    "bsp": ("bsp", _NARROW),
+    "shot": ("shot", {}),
+    "fixmatch": ("fixmatch", {"method.threshold": 0.5}),
 }
 
 

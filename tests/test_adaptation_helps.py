@@ -1,6 +1,6 @@
 """Each adapting method beats source only on a synthetic shift, and by its own loss terms.
 
-An image is a single pixel, whose colour is a point in three dimensions.
+An image is a point: one pixel for three dimensions, or a few for more.
 """
 
 import functools
@@ -12,13 +12,26 @@ import torch
 from torch import nn
 
 from uda.data import Domain, PairedDataModule, Preprocessing
-from uda.methods import DANN, DRMEA, RSDA, RSDAMSTN, SelfTraining, SourceOnly
+from uda.methods import (
+    BSP,
+    DAN,
+    DANN,
+    DRMEA,
+    JAN,
+    MCD,
+    MDD,
+    RSDA,
+    RSDAMSTN,
+    SHOT,
+    FixMatch,
+    SelfTraining,
+    SourceOnly,
+)
 from uda.methods.cdan import CDAN
 from uda.methods.mcc import MCC
 from uda.networks import Backbone
 
 IMAGES, MARGIN = 256, 0.1
-TO_POINTS = Preprocessing(1, 1, mean=(0.5,) * 3, std=(1 / 16,) * 3)
 ADVERSARIAL = {"discriminator_width": 32, "ramp_horizon": 0.3}
 
 
@@ -46,10 +59,21 @@ def turned_clusters():
     return source, target, labels
 
 
+def moved_patterns():
+    """Eight patterns of 4 × 4 pixels, each of which the target changes in a way of its own."""
+    labels, patterns = torch.arange(IMAGES) % 8, torch.randn(8, 48)
+    source, target = (
+        own[labels] + 0.8 * torch.randn(IMAGES, 48)
+        for own in (patterns, 0.45 * patterns + 0.7 * torch.randn(8, 48))
+    )
+    return source, target, labels
+
+
 # Steps and optimiser. The adversarial game needs a quick backbone, and oscillates at momentum 0.9.
 TRAINING = {
     false_cue: (120, {"lr": 0.05, "backbone_lr_scale": 5, "momentum": 0.7}),
     turned_clusters: (100, {}),
+    moved_patterns: (300, {"lr": 0.03}),
 }
 CASES = {
     DANN: (false_cue, ADVERSARIAL),
@@ -59,6 +83,13 @@ CASES = {
     DRMEA: (turned_clusters, {"widths": (64, 48), "alignment_weight": 20, "lr": 0.003}),
     MCC: (turned_clusters, {}),
     SelfTraining: (turned_clusters, {}),
+    DAN: (false_cue, {}),
+    JAN: (false_cue, {"ramp_horizon": 0.3}),
+    BSP: (false_cue, {"discriminator_width": 64, "ramp_horizon": 0.5}),
+    MDD: (moved_patterns, {"classifier_width": 128, "reversal": 0.3, "batch_norm": "separate"}),
+    MCD: (turned_clusters, {"classifier_width": 32}),
+    SHOT: (turned_clusters, {}),
+    FixMatch: (moved_patterns, {"threshold": 0.8}),
 }
 
 
@@ -75,20 +106,22 @@ def silence_all_but_the_source_term(method):
 def target_accuracy(cls, shift, seed=0, silenced=False, **settings):
     torch.manual_seed(seed)
     *points, labels = shift()
-    source, target = ((16 * p + 128).clamp(0, 255).byte().view(-1, 3, 1, 1) for p in points)
+    side = round((points[0].shape[1] / 3) ** 0.5)
+    to_points = Preprocessing(side, side, mean=(0.5,) * 3, std=(1 / 16,) * 3)
+    source, target = ((16 * p + 128).clamp(0, 255).byte().view(-1, 3, side, side) for p in points)
     data = PairedDataModule(
         Domain.from_dataset(list(zip(source, labels, strict=True))),
         Domain.from_dataset(target),
         batch_size=48,
         steps_per_epoch=25,
-        preprocessing=TO_POINTS,
+        preprocessing=to_points,
         crop="center",
         flip=False,
         seed=seed,
         cache_dir="cache",
     )
     steps, optimiser = TRAINING[shift]
-    backbone = Backbone(nn.Sequential(nn.Flatten(), nn.Linear(3, 16)), image_size=1)
+    backbone = Backbone(nn.Sequential(nn.Flatten(), nn.Linear(3 * side**2, 16)), image_size=side)
     method = cls(backbone, len(data.classes), seed=seed, **optimiser, **settings)
     if silenced:
         silence_all_but_the_source_term(method)
@@ -100,7 +133,7 @@ def target_accuracy(cls, shift, seed=0, silenced=False, **settings):
         enable_progress_bar=False,
         enable_model_summary=False,
     ).fit(method, data)
-    predictions = method.eval()(TO_POINTS(target.view(-1, 1, 1, 3))).argmax(dim=1)
+    predictions = method.eval()(to_points(target.permute(0, 2, 3, 1))).argmax(dim=1)
     return (predictions == labels).float().mean().item()
 
 

@@ -11,10 +11,11 @@ from support import adapt, arguments, command, read_csv, result, write_images
 
 import uda
 from uda.data import domain
+from uda.evaluation import scores
 from uda.functional import labelling
 from uda.inference import parts, prediction
 from uda.networks import backbones, engines
-from uda.runs import concluding, embedding
+from uda.runs import assembly, concluding, embedding
 
 MIXER = {"backbone__name": "tiny.Mixer", "backbone__frozen": True}
 
@@ -117,6 +118,32 @@ def test_two_processes_predict_as_one(domains):
     command(*args, "output=one.csv")
     assert command(*args, "output=two.csv", "trainer=ddp_cpu").out.count("Wrote 21") == 1
     assert Path("one.csv").read_bytes() == Path("two.csv").read_bytes()
+
+
+def test_two_processes_embed_each_image_once_to_train_and_to_predict(domains):
+    def embedded():
+        counts = [len(file.read_text()) for file in Path().glob("embedded-*")]
+        for file in list(Path().glob("embedded-*")):
+            file.unlink()
+        return sum(counts)
+
+    frozen = "backbone.name=tiny.Counting", "backbone.frozen=true", "trainer=ddp_cpu"
+    command(*arguments(domains, "source_only"), *frozen, "run_dir=run")
+    assert embedded() == 30 + 21
+    command("predict", "checkpoint=run", f"images={domains / 'target'}", "trainer=ddp_cpu")
+    assert embedded() == 21
+
+
+def test_very_many_classes_are_clustered_in_a_sample_and_a_short_run_on_them_is_warned_of(
+    domains, monkeypatch, caplog
+):
+    monkeypatch.setattr(scores, "MAX_CLUSTERS", 5)
+    logits = torch.eye(20).repeat(10, 1)
+    assert scores.cluster_ami(logits, logits) == pytest.approx(1)
+    assert scores.cluster_ami(logits, torch.randn(200, 20)) < 0.2
+    monkeypatch.setattr(assembly, "MANY_CLASSES", 2)
+    adapt(domains, "source_only")
+    assert "each of the 3 classes only about 32 times" in caplog.text
 
 
 def test_an_int8_export_is_smaller_and_reports_its_agreement(domains):

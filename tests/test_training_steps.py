@@ -1,5 +1,6 @@
 """One training step of each method, its loss and every gradient, against `references`."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -11,7 +12,21 @@ from references import FLAT, Spherical, Step, ramp
 from tiny import Plain
 
 from uda.data import Domain, PairedDataModule, Preprocessing
-from uda.methods import DANN, DRMEA, RSDA, RSDAMSTN, SelfTraining, SourceOnly
+from uda.methods import (
+    BSP,
+    DAN,
+    DANN,
+    DRMEA,
+    JAN,
+    MCD,
+    MDD,
+    RSDA,
+    RSDAMSTN,
+    SHOT,
+    FixMatch,
+    SelfTraining,
+    SourceOnly,
+)
 from uda.methods.cdan import CDAN
 from uda.methods.mcc import MCC
 from uda.networks import Backbone
@@ -174,3 +189,70 @@ def test_mcc():
 def test_self_training():
     run = train(SelfTraining, target_weight=0.7)
     assert_step_matches(run, references.self_training(run.steps, target_weight=0.7))
+
+
+def test_dann_with_each_domain_through_batch_norm_apart():
+    run = train(DANN, batch_norm="separate", **ADVERSARIAL)
+    assert_step_matches(run, references.dann_apart(run.steps), reversal=RAMP)
+
+
+def test_bsp():
+    run = train(BSP, spectral_weight=0.003, **ADVERSARIAL)
+    assert_step_matches(run, references.bsp(run.steps, 0.003), reversal=RAMP)
+
+
+def test_dan():
+    run = train(DAN, mmd_weight=0.7)
+    assert_step_matches(run, references.dan(run.steps, 0.7))
+
+
+def test_jan():
+    run = train(JAN, mmd_weight=0.7, ramp_horizon=6.0)
+    assert_step_matches(run, references.dan(run.steps, 0.7 * RAMP, joint=True))
+
+
+def test_mdd():
+    run = train(MDD, margin=3.0, reversal=0.5, ramp_horizon=6.0, classifier_width=16)
+    assert_step_matches(run, references.mdd(run.steps, 3), reversal=0.5 * RAMP)
+
+
+def moved(step, part):
+    """Whether a step's update changed the weights whose names start with `part`."""
+    before, after = (
+        [
+            value
+            for name, value in state.items()
+            if name.startswith(part) and name.endswith("weight")
+        ]
+        for state in step
+    )
+    return not all(map(torch.equal, before, after))
+
+
+def updates(run):
+    return [(step.weights, later.inherited) for step, later in itertools.pairwise(run.steps)]
+
+
+@pytest.mark.parametrize(
+    ("generator_steps", "supervised", "sign"), [(1, 1, 0), (2, 1, -1), (4, 0, 1)]
+)
+def test_mcd_in_each_of_its_turns(generator_steps, supervised, sign):
+    run = train(MCD, generator_steps=generator_steps, discrepancy_weight=0.7, classifier_width=16)
+    assert_step_matches(run, references.mcd(run.steps, supervised, 0.7 * sign))
+    parts = "backbone", "head.layers", "head.classifier"
+    turns = [[True, True, True], [False, False, True], *[[True, True, False]] * generator_steps]
+    assert [[moved(step, part) for part in parts] for step in updates(run)] == (turns * 3)[:CHECKED]
+
+
+def test_shot_in_its_second_phase_which_leaves_the_classifier_as_it_is():
+    run = train(SHOT)
+    del run.logged["loss/source"]  # Left from the first phase.
+    assert_step_matches(run, references.shot(run.steps, run.whole_target, REFRESHED))
+    assert [moved(step, "head.classifier") for step in updates(run)] == [True] * 6 + [False] * 3
+    assert all(moved(step, "head.layers") for step in updates(run))
+    assert run.logged["lr"] == pytest.approx(0.01 * (1 + 10 * 3 / 6) ** -0.75)
+
+
+def test_fixmatch():
+    run = train(FixMatch, threshold=0.5, consistency_weight=0.7, batch_norm="separate")
+    assert_step_matches(run, references.fixmatch(run.steps, 0.5, 0.7))

@@ -34,6 +34,15 @@ class Mixer(nn.Sequential):
             _arm(*tripwire.split())
 
 
+class Counting(Plain):
+    """Notes how many images each process embeds, apart from the blank one that measures it."""
+
+    def forward(self, images):
+        with open(f"embedded-{os.getpid()}", "a") as file:
+            file.write("." * len(images) * bool(images.any()))
+        return super().forward(images)
+
+
 class Quarters(nn.Sequential):
     """The mean colour of each quarter: no weights, and so the same wherever it is built."""
 

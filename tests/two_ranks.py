@@ -10,7 +10,21 @@ from lightning.pytorch.callbacks import LambdaCallback
 from tiny import Plain
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
-from uda.methods import DANN, DRMEA, RSDA, RSDAMSTN, SelfTraining, SourceOnly
+from uda.methods import (
+    BSP,
+    DAN,
+    DANN,
+    DRMEA,
+    JAN,
+    MCD,
+    MDD,
+    RSDA,
+    RSDAMSTN,
+    SHOT,
+    FixMatch,
+    SelfTraining,
+    SourceOnly,
+)
 from uda.methods.cdan import CDAN
 from uda.methods.mcc import MCC
 from uda.networks import Backbone
@@ -25,6 +39,13 @@ METHODS = {
     CDAN: {"discriminator_width": 8},
     MCC: {},
     SelfTraining: {},
+    DAN: {"batch_norm": "separate"},
+    JAN: {},
+    MCD: {"classifier_width": 8},
+    MDD: {"classifier_width": 8},
+    BSP: {"discriminator_width": 8},
+    SHOT: {},
+    FixMatch: {"threshold": 0.0},
 }
 
 
@@ -39,7 +60,8 @@ def observe(domains, cls):
     )
 
     def record(trainer, module, optimizer):
-        seen.update({name: weight.grad.clone() for name, weight in module.named_parameters()})
+        weights = module.named_parameters()
+        seen.update({name: w.grad.clone() for name, w in weights if w.grad is not None})
 
     pair = read_domain(domains / "source"), read_domain(domains / "target")
     devices = int(os.environ.get("WORLD_SIZE", 1))

@@ -16,6 +16,7 @@ nesterov: false
 weight_decay: ${recipe:weight_decay}
 lr_decay: ${recipe:lr_decay}
 backbone_lr_scale: 0.1
+batch_norm: ${recipe:batch_norm,separate}
 
 recipes:
   default:
@@ -23,4 +24,5 @@ recipes:
      optimizer: adam, lr: 0.0002, weight_decay: 0.01, lr_decay: false}
   visda: {batch_size: 32, optimizer: sgd, lr: 0.003, weight_decay: 0.0005, lr_decay: true}
   frozen: {max_epochs: 20, steps_per_epoch: 30, crop: center}
+  adapter: {batch_size: 32, max_epochs: 20, steps_per_epoch: 30}
   scratch: {batch_size: 32, max_epochs: 10, steps_per_epoch: 100, flip: false}

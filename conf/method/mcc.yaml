@@ -8,3 +8,7 @@ name: mcc
 
 temperature: 2.5
 confusion_weight: 1.0
+
+recipes:
+  frozen: {batch_norm: separate}
+  adapter: {batch_norm: separate}

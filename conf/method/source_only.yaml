@@ -9,10 +9,12 @@ nesterov: true
 weight_decay: 0.001
 lr_decay: true
 backbone_lr_scale: 0.1
+batch_norm: ${recipe:batch_norm,joint}
 
 recipes:
   default: {batch_size: 32, max_epochs: 20, steps_per_epoch: 1000, crop: resized}
   office_home: {max_epochs: 30}
   visda: {max_epochs: 30, crop: center}
   frozen: {batch_size: 36, max_epochs: 12, steps_per_epoch: 100}
+  adapter: {batch_size: 32, max_epochs: 10, steps_per_epoch: 100, crop: random}
   scratch: {max_epochs: 10, steps_per_epoch: 100, crop: whole, flip: false}

@@ -4,7 +4,7 @@ Under DDP, `images` is this rank's share, while `labels` and `indices` cover the
 ranks: `Method.embed` gathers the shares, so that heads and losses see the whole batch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -15,11 +15,13 @@ from torch.utils.data import Dataset
 
 from uda.data.inputs import Inputs, Pixels
 from uda.data.sampling import rows_at
-from uda.data.transforms import Crop, draw_windows
+from uda.data.transforms import Crop, distort, draw_windows
 from uda.errors import UdaError
 from uda.functional.schedules import derive_seed
 
 Stream = Literal["source", "target", "target_labelled"]
+# A number of weak views, which are the dataset's crop and flip, or the kind of each.
+Views = int | Sequence[Literal["weak", "strong"]]
 
 
 class SourceBatch(NamedTuple):
@@ -50,11 +52,15 @@ class LabelledBatch(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """One stream on its way to the device: uint8 images with a crop per view, or features."""
+    """One stream on its way to the device: uint8 images with a crop per view, or features.
+
+    A strong view is cropped from its own copy of the images, in `distorted` under its number.
+    """
 
     inputs: Tensor
     windows: Tensor | None
     answers: Tensor
+    distorted: Mapping[int, Tensor]
 
 
 class Feed(NamedTuple):
@@ -62,7 +68,7 @@ class Feed(NamedTuple):
 
     inputs: Inputs
     answers: Tensor
-    views: int
+    views: Sequence[str]
 
 
 @dataclass
@@ -87,12 +93,16 @@ class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
         rows = rows_at(step, self.batch_size, len(feed.inputs), self.seed, name)
         share = self.batch_size // self.ranks
         own = slice(self.rank * share, (self.rank + 1) * share)
-        varies = self.flip or self.crop in ("random", "resized") or feed.views > 1
+        varies = self.flip or self.crop in ("random", "resized") or list(feed.views) != ["weak"]
         windows = None
         if isinstance(feed.inputs, Pixels) and varies:
             # Drawn for the whole batch, so that an image's crop does not depend on the devices.
             rng = np.random.default_rng(derive_seed(self.seed, "crop", name, step))
             how = len(rows), feed.inputs.preprocessing, self.crop, self.flip, rng
-            windows = torch.stack([draw_windows(*how)[own] for _ in range(feed.views)])
+            windows = torch.stack([draw_windows(*how)[own] for _ in feed.views])
         answers = feed.answers.index_select(0, torch.from_numpy(rows))
-        return Stored(feed.inputs.read(rows[own]), windows, answers)
+        inputs, distorted = feed.inputs.read(rows[own]), {}
+        for view in (view for view, kind in enumerate(feed.views) if kind == "strong"):
+            seeds = [derive_seed(self.seed, name, step, view, row) for row in range(len(rows))]
+            distorted[view] = torch.stack(list(map(distort, inputs, seeds[own])))
+        return Stored(inputs, windows, answers, distorted)

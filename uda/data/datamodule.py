@@ -20,6 +20,7 @@ from uda.data.batches import (
     Stored,
     Stream,
     TargetBatch,
+    Views,
 )
 from uda.data.classes import class_names
 from uda.data.domain import Domain, Sample
@@ -57,7 +58,7 @@ class PairedDataModule(LightningDataModule):
     With `features`, such as a `FeatureCache`, batches hold backbone features in place of images.
     Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
     `splits` holds `target`, and whichever of `source`, `source_validation`, `target_test` and
-    `target_labelled` exist. `streams` says which are served, with how many views of each image; a
+    `target_labelled` exist. `streams` says which are served, with the views of each image; a
     method sets it. `classes` are by default the source's; `has_unknown` says that the last is for
     images of no other.
     """
@@ -92,7 +93,7 @@ class PairedDataModule(LightningDataModule):
         self.classes, self.has_unknown = list(names), has_unknown
         self.decoding = target.decoding
         self._loader: StepLoader | None = None
-        self.streams: Mapping[Stream, int] = {"source": 1, "target": 1}
+        self.streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
 
@@ -155,28 +156,32 @@ class PairedDataModule(LightningDataModule):
         def finish(name: Stream, kind: type) -> Any:
             if name not in batch:
                 return None
-            stored, windows, answers = batch[name]
+            stored, windows, answers, distorted = batch[name]
             if windows is None:
                 return kind(self.splits[name].inputs.finish(stored), answers)
-            views = [augment(stored, view, self.preprocessing) for view in windows]
+            views = [
+                augment(distorted.get(view, stored), window, self.preprocessing)
+                for view, window in enumerate(windows)
+            ]
             return kind(torch.stack(views) if len(views) > 1 else views[0], answers)
 
         pair = finish("source", SourceBatch), finish("target", TargetBatch)
         labelled = finish("target_labelled", SourceBatch)
         return LabelledBatch(*pair, labelled) if labelled else PairedBatch(*pair)
 
-    def _feed(self, name: Stream, views: int) -> Feed:
+    def _feed(self, name: Stream, views: Views) -> Feed:
         if name not in self.splits:
             raise UdaError(
                 f"This method reads {name} images, and there are none. Set dataset.{name}."
             )
         _, inputs, labels = self.splits[name]
-        if views > 1 and not isinstance(inputs, Pixels):
+        kinds = ["weak"] * views if isinstance(views, int) else list(views)
+        if kinds != ["weak"] and not isinstance(inputs, Pixels):
             raise UdaError(
-                f"This method needs {views} views of an image, and cached features hold one. "
+                f"This method needs {len(kinds)} views of an image, and cached features hold one. "
                 "Set backbone.cache_features=false."
             )
-        return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, views)
+        return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, kinds)
 
     def _numbers(self, domain: Domain) -> Tensor:
         numbers: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}

@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 Crop = Literal["random", "resized", "center", "whole"]
+GREY, MAX_MAGNITUDE = 127, 30
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,21 @@ def draw_windows(
     if flip:
         windows[:, 0, 0] *= rng.choice([-1, 1], count)
     return torch.from_numpy(windows)
+
+
+def distort(square: Tensor, seed: int) -> Tensor:
+    """RandAugment's two operations at a random strength, then a grey patch: uint8 [s, s, 3]."""
+    from torchvision.transforms.v2 import RandAugment
+
+    rng, side = np.random.default_rng(seed), len(square)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        operations = RandAugment(magnitude=int(rng.integers(MAX_MAGNITUDE + 1)), fill=GREY)
+        distorted = operations(square.permute(2, 0, 1)).permute(1, 2, 0).clone()
+    patch = rng.integers(side // 2 + 1)
+    top, left = rng.integers(side - patch + 1, size=2)
+    distorted[top : top + patch, left : left + patch] = GREY
+    return distorted
 
 
 def augment(squares: Tensor, windows: Tensor, preprocessing: Preprocessing) -> Tensor:

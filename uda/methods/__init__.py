@@ -1,22 +1,36 @@
 """One LightningModule per method."""
 
 from uda.methods.base import Method
+from uda.methods.bsp import BSP
 from uda.methods.cdan import CDAN
+from uda.methods.dan import DAN
 from uda.methods.dann import DANN
 from uda.methods.drmea import DRMEA
+from uda.methods.fixmatch import FixMatch
+from uda.methods.jan import JAN
 from uda.methods.mcc import MCC
+from uda.methods.mcd import MCD
+from uda.methods.mdd import MDD
 from uda.methods.rsda import RSDA
 from uda.methods.rsda_mstn import RSDAMSTN
 from uda.methods.self_training import SelfTraining
+from uda.methods.shot import SHOT
 from uda.methods.source_only import SourceOnly
 
 __all__ = [
+    "BSP",
     "CDAN",
+    "DAN",
     "DANN",
     "DRMEA",
+    "JAN",
     "MCC",
+    "MCD",
+    "MDD",
     "RSDA",
     "RSDAMSTN",
+    "SHOT",
+    "FixMatch",
     "Method",
     "SelfTraining",
     "SourceOnly",

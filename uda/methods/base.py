@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arguments
 from uda.callbacks.steps import ends_epoch, starts_step
-from uda.data.batches import LabelledBatch, SourceBatch, Stream
+from uda.data.batches import LabelledBatch, SourceBatch, Stream, Views
 from uda.data.datamodule import PairedDataModule
 from uda.data.inputs import Features, Inputs
 from uda.errors import Diverged, UdaError
@@ -25,17 +25,19 @@ from uda.methods.persistence import BackboneLike, Persistent
 from uda.networks import Outputs
 from uda.networks.synchronising import special_norms
 
+BatchNorm = Literal["joint", "separate"]
+
 
 class Method(Persistent):
     """A subclass sets `head`, and returns `self.objective(...)` from its `training_step`.
 
     `backbone` is a `Backbone`, or any module from images to features. A pretrained one learns at
     `backbone_lr_scale` times `lr`. What else a method may declare: `streams`, `refreshes_at` and
-    `refresh`, `learning_rate`, `prediction_columns` and `diagnose`.
+    `refresh`, `resting`, `learning_rate`, `prediction_columns` and `diagnose`.
     """
 
-    # The streams that `training_step` reads, and how many views of each image.
-    streams: Mapping[Stream, int] = {"source": 1, "target": 1}
+    # The streams that `training_step` reads, and the views of each image.
+    streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
     # Whether it can learn the last class, `unknown`, of which the source has no image.
     finds_unknown = False
 
@@ -51,6 +53,7 @@ class Method(Persistent):
         weight_decay: NonNegative = 1e-3,
         lr_decay: bool = True,
         backbone_lr_scale: NonNegative = 0.1,
+        batch_norm: BatchNorm = "joint",
         seed: Whole = 0,
     ) -> None:
         super().__init__(backbone)
@@ -59,6 +62,7 @@ class Method(Persistent):
         self.hparams.update(checked_arguments(type(self), settings, "method"))
         self.num_classes, self.seed, self.lr, self.lr_decay = num_classes, seed, lr, lr_decay
         self.backbone_lr_scale = backbone_lr_scale if self.backbone.pretrained else 1.0
+        self.batch_norm = batch_norm
         self._optimizer: Any = partial(torch.optim.Adam, weight_decay=weight_decay)
         if optimizer == "sgd":
             self._optimizer = partial(
@@ -97,6 +101,10 @@ class Method(Persistent):
     def refresh(self) -> None:
         """Work on whole domains between two steps. What it computes belongs in buffers."""
 
+    def resting(self) -> list[nn.Module]:
+        """The parts whose weights this step leaves as they are, though gradients pass through."""
+        return []
+
     def prediction_columns(self, target: Outputs) -> dict[str, Tensor]:
         """Further columns [n] of predictions.csv, from the final outputs on the target."""
         return {}
@@ -121,6 +129,15 @@ class Method(Persistent):
         if self.trainer.world_size == 1:
             return features
         return torch.cat([gather_rows(part) for part in features.split(list(map(len, batches)))])
+
+    def outputs_of(self, *batches: Tensor) -> list[Outputs]:
+        """Each batch through the backbone and the head, together or apart as `batch_norm` says."""
+        if self.batch_norm == "separate":
+            return [self.head(self.embed(batch)) for batch in batches]
+        logits, layers = self.head(self.embed(*batches))
+        sizes = [len(batch) * self.trainer.world_size for batch in batches]
+        parts = zip(*(tensor.split(sizes) for tensor in (logits, *layers)), strict=True)
+        return [Outputs(own[0], own[1:]) for own in parts]
 
     def objective(
         self, terms: Mapping[str, tuple[float, Tensor]], **others: Tensor | float
@@ -244,6 +261,10 @@ class Method(Persistent):
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        for part in self.resting():
+            part.zero_grad()  # With no gradient, neither momentum nor decay moves a weight.
 
     def _features(self, inputs: Tensor) -> Tensor:
         return inputs if inputs.ndim == 2 else self.backbone(inputs)

@@ -52,16 +52,17 @@ class CDAN(Method):
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         labels, rows = batch.source.labels, len(batch.source.labels)
-        both = self.head(self.embed(batch.source.images, batch.target.images))
-        logits = both.logits.detach()
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
+        features = torch.cat([source.features, target.features])
+        logits = torch.cat([source.logits, target.logits]).detach()
         reversal = ramp(self.global_step, self.ramp_horizon * self.total_steps)
-        domains = self.discriminator(self.condition(both.features, logits.softmax(dim=1)), reversal)
+        domains = self.discriminator(self.condition(features, logits.softmax(dim=1)), reversal)
         weights = torch.cat([certainty(part) for part in logits.split(rows)])
         adversarial, accuracy = domain_loss(
             domains, rows, weights if self.entropy_conditioning else None
         )
         terms = {
-            "source": (1, F.cross_entropy(both.logits[:rows], labels)),
+            "source": (1, F.cross_entropy(source.logits, labels)),
             "adversarial": (1, adversarial),
         }
         return self.objective(terms, domain_accuracy=accuracy, reversal_weight=reversal)

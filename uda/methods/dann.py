@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -9,7 +10,7 @@ from uda.arguments import Count, Positive
 from uda.data import PairedBatch
 from uda.functional import domain_loss, ramp
 from uda.methods.base import BackboneLike, Method
-from uda.networks import bottleneck_head, plain_discriminator
+from uda.networks import Outputs, bottleneck_head, plain_discriminator
 
 
 class DANN(Method):
@@ -33,12 +34,17 @@ class DANN(Method):
         self.discriminator = plain_discriminator(hidden=discriminator_width)
 
     def training_step(self, batch: PairedBatch) -> Tensor:
-        labels, rows = batch.source.labels, len(batch.source.labels)
-        both = self.head(self.embed(batch.source.images, batch.target.images))
+        labels = batch.source.labels
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
         reversal = ramp(self.global_step, self.ramp_horizon * self.total_steps)
-        adversarial, accuracy = domain_loss(self.discriminator(both.features, reversal), rows)
+        domains = self.discriminator(torch.cat([source.features, target.features]), reversal)
+        adversarial, accuracy = domain_loss(domains, len(labels))
         terms = {
-            "source": (1, F.cross_entropy(both.logits[:rows], labels)),
-            "adversarial": (1, adversarial),
+            "source": (1.0, F.cross_entropy(source.logits, labels)),
+            "adversarial": (1.0, adversarial),
         }
+        terms |= self.further_terms(source, target)
         return self.objective(terms, domain_accuracy=accuracy, reversal_weight=reversal)
+
+    def further_terms(self, source: Outputs, target: Outputs) -> dict[str, tuple[float, Tensor]]:
+        return {}

@@ -13,7 +13,7 @@ from uda.callbacks import AnchorRefresh
 from uda.data import PairedBatch
 from uda.errors import UdaError
 from uda.functional import grassmann_distance, inter_class_loss, intra_class_loss
-from uda.methods.base import BackboneLike, Method
+from uda.methods.base import BackboneLike, BatchNorm, Method
 from uda.networks.anchors import Anchors
 from uda.networks.heads import manifold_head
 
@@ -41,6 +41,7 @@ class DRMEA(Method):
         nesterov: bool = False,
         weight_decay: NonNegative = 0.01,
         lr_decay: bool = False,
+        batch_norm: BatchNorm = "separate",
         **training: Any,
     ) -> None:
         super().__init__(
@@ -51,6 +52,7 @@ class DRMEA(Method):
             nesterov=nesterov,
             weight_decay=weight_decay,
             lr_decay=lr_decay,
+            batch_norm=batch_norm,
             **training,
         )
         self.structure_weight, self.alignment_weight = structure_weight, alignment_weight
@@ -75,8 +77,7 @@ class DRMEA(Method):
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         labels = batch.source.labels
-        source = self.head(self.embed(batch.source.images))
-        target = self.head(self.embed(batch.target.images))
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
         layers = list(zip(source.layers, target.layers, self.anchors, strict=True))
         terms = {"source": (1.0, F.cross_entropy(source.logits, labels))}
         if self.structure_weight:

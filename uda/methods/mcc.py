@@ -30,12 +30,11 @@ class MCC(Method):
         self.head = bottleneck_head(self.backbone.width, num_classes)
 
     def training_step(self, batch: PairedBatch) -> Tensor:
-        labels = batch.source.labels
-        both = self.head(self.embed(batch.source.images, batch.target.images))
-        source, target = both.logits.split(len(labels))
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
+        confusion = class_confusion(target.logits / self.temperature)
         terms = {
-            "source": (1, F.cross_entropy(source, labels)),
-            "confusion": (self.confusion_weight, class_confusion(target / self.temperature)),
+            "source": (1, F.cross_entropy(source.logits, batch.source.labels)),
+            "confusion": (self.confusion_weight, confusion),
         }
         return self.objective(terms)
 

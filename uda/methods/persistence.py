@@ -92,7 +92,11 @@ class Persistent(LightningModule):
             f"backbone.{n}" not in state for n in self.backbone.fixed_tensors()
         ):
             backbone = _pretrained(self.backbone) if self._awaits_weights else self.backbone
-            state.update(backbone.state_dict(prefix="backbone.") | state)
+            if self._awaits_weights and (rank := self.backbone.adapter_rank):
+                backbone.add_adapters(rank)
+            fixed = {f"backbone.{name}" for name in self.backbone.fixed_tensors()} - state.keys()
+            own = backbone.state_dict(prefix="backbone.")
+            state.update({name: own[name] for name in fixed})
         # Per-image state starts empty, since only the data knows its length.
         for name, buffer in self.named_buffers():
             if buffer.numel() == 0 and name in state:
@@ -111,7 +115,7 @@ class Persistent(LightningModule):
 
 
 def _pretrained(backbone: Backbone) -> Backbone:
-    if not backbone.pretrained:
+    if not backbone.pretrained or backbone.origin.get("is_tuned"):
         raise UdaError("This checkpoint omits its frozen backbone. Use model.ckpt.")
     if isinstance(backbone, Pair):
         first, second = map(_pretrained, backbone.members)

@@ -13,7 +13,7 @@ from uda.callbacks.steps import starts_step
 from uda.data import PairedBatch
 from uda.evaluation.diagnostics import error_rate
 from uda.functional import domain_loss, entropy, inverse_decay, radius_bound, robust_loss
-from uda.methods.base import BackboneLike, Method
+from uda.methods.base import BackboneLike, BatchNorm, Method
 from uda.methods.rsda_schedule import Phase, per_epoch, staged
 from uda.networks import Outputs, bottleneck_head, plain_discriminator
 from uda.networks.discriminators import spherical_discriminator
@@ -49,9 +49,10 @@ class RSDA(Method):
         stages: Count = 5,
         stage_steps: Count = 1000,
         stage_lr: Positive | None = None,
+        batch_norm: BatchNorm = "separate",
         **training: Any,
     ) -> None:
-        super().__init__(backbone, num_classes, **training)
+        super().__init__(backbone, num_classes, batch_norm=batch_norm, **training)
         self.sphere, self.robust, self.entropy = sphere, robust, entropy
         self.entropy_weight, self.schedule = entropy_weight, schedule
         self.warmup, self.ramp_horizon = warmup, ramp_horizon
@@ -74,8 +75,7 @@ class RSDA(Method):
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         phase, labels = self.phase(self.global_step), batch.source.labels
-        source = self.head(self.embed(batch.source.images))
-        target = self.head(self.embed(batch.target.images))
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
         domains = self.discriminator(torch.cat([source.features, target.features]), phase.reversal)
         adversarial, accuracy = domain_loss(domains, len(labels))
         terms = {

@@ -57,12 +57,11 @@ class SelfTraining(Method):
         self.guesses.copy_(answers.where(answers >= 0, labeller.label(self.problems())))
 
     def training_step(self, batch: PairedBatch) -> Tensor:
-        logits = self.head(self.embed(batch.source.images, batch.target.images)).logits
-        source, target = logits.chunk(2)
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
         guesses = self.guesses[batch.target.indices]
         return self.objective(
             {
-                "source": (1, F.cross_entropy(source, batch.source.labels)),
-                "target": (self.target_weight, F.cross_entropy(target, guesses)),
+                "source": (1, F.cross_entropy(source.logits, batch.source.labels)),
+                "target": (self.target_weight, F.cross_entropy(target.logits, guesses)),
             }
         )

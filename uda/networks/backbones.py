@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from uda.errors import UdaError
+from uda.networks.adapters import add_adapters, merge_adapters
 from uda.networks.engines import Embedding, Engine, build_engine
 from uda.networks.hugging_face import Pooled
 from uda.networks.libraries import IMAGENET, build, rebuild
@@ -42,6 +43,7 @@ class Backbone(nn.Module):
         mean: tuple[float, ...] = IMAGENET["mean"],
         std: tuple[float, ...] = IMAGENET["std"],
         origin: Mapping[str, Any] | None = None,
+        adapter_rank: int | None = None,
     ) -> None:
         super().__init__()
         self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -50,7 +52,10 @@ class Backbone(nn.Module):
         self.origin = dict(origin or {"library": None, "name": type(network).__name__})
         self.embedding: Embedding = "float32"
         self._engines = _Engines()
+        self.adapter_rank: int | None = None
         self.width = self._probe()
+        if adapter_rank:
+            self.add_adapters(adapter_rank)
 
     @classmethod
     def create(
@@ -101,13 +106,16 @@ class Backbone(nn.Module):
             pair = Pair(first, second, spec["image_size"])
             if spec["frozen"] != pair.frozen:
                 pair.set_frozen(spec["frozen"])
+            if rank := spec.get("adapter_rank"):
+                pair.add_adapters(rank)
             return pair
         return cls(rebuild(origin, spec["pretrained"]), **spec)
 
     @property
     def spec(self) -> dict[str, Any]:
         names = "frozen", "pretrained", "image_size", "mean", "std", "origin"
-        return {name: getattr(self, name) for name in names}
+        adapted = {"adapter_rank": self.adapter_rank} if self.adapter_rank else {}
+        return {name: getattr(self, name) for name in names} | adapted
 
     @property
     def members(self) -> list["Backbone"]:
@@ -135,8 +143,24 @@ class Backbone(nn.Module):
 
     def fixed_tensors(self) -> list[str]:
         """The names in the state dict that a checkpoint to resume from can do without."""
-        learning = {name for name, weight in self.named_parameters() if weight.requires_grad}
+        weights = dict(self.named_parameters(remove_duplicate=False))
+        learning = {name for name, weight in weights.items() if weight.requires_grad}
+        if self.adapter_rank:  # Buffers still move, as batch norm's do.
+            return [name for name in weights if name not in learning]
         return [name for name in self.state_dict() if name not in learning] if self.frozen else []
+
+    def add_adapters(self, rank: int) -> None:
+        """From here on, only low-rank adapters on the linear layers learn."""
+        self.set_frozen(False)
+        add_adapters(self.network, rank)
+        self.adapter_rank = rank
+        self._probe()
+
+    def merge_adapters(self) -> None:
+        """Fold any adapters into the weights, which leaves a fine-tuned backbone like any other."""
+        if self.adapter_rank:
+            merge_adapters(self.network)
+            self.adapter_rank = None
 
     def portable(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """A method's `state`, with this backbone in the form that its library keeps reading."""
@@ -151,7 +175,7 @@ class Backbone(nn.Module):
     ) -> State:
         state = copy.copy(cast(State, state))  # A copy keeps the state dict's metadata.
         for path, network in self.named_modules(prefix="backbone"):
-            if isinstance(network, Pooled):
+            if isinstance(network, Pooled) and not self.adapter_rank:
                 names = [name for name in state if name.startswith(prefix := f"{path}.model.")]
                 if own := {name.removeprefix(prefix): state.pop(name) for name in names}:
                     state.update({prefix + n: v for n, v in convert(network, own).items()})

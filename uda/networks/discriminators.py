@@ -10,7 +10,7 @@ from uda.networks.spherical import SphericalLinear, SphericalLogits, SphericalRe
 
 
 class Discriminator(nn.Module):
-    """Features [b, d] → the logit [b] of being a source row.
+    """Features [b, d] → the logit [b] of being a source row, or several logits [b, K].
 
     The gradient that flows back into the features is multiplied by −`reversal`.
     """

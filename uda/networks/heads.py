@@ -51,6 +51,10 @@ def bottleneck_head(width: int, classes: int) -> Head:
     return Head([dense(width, BOTTLENECK, nn.ReLU())], nn.Linear(BOTTLENECK, classes))
 
 
+def two_layer_classifier(hidden: int, classes: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(BOTTLENECK, hidden), nn.ReLU(), nn.Linear(hidden, classes))
+
+
 def spherical_head(width: int, classes: int, radius: float) -> Head:
     bottleneck = nn.Sequential(nn.Linear(width, BOTTLENECK), ToSphere(radius))
     return Head([bottleneck], SphericalLogits(BOTTLENECK, classes, radius))

@@ -19,6 +19,8 @@ from uda.runs.settings import BackboneSettings, DatasetSettings, MethodSettings,
 
 log = logging.getLogger(__name__)
 
+MANY_CLASSES, MIN_SHOWN_PER_CLASS = 400, 75
+
 
 def content_order(domain: Domain) -> list[int]:
     """Rows by their images' hashes, since the order of class folders would betray target labels."""
@@ -44,6 +46,12 @@ def build_backbone(
     how["image_size"] = round(image_size * MEMBER_SHARE)
     first = create_network(chosen, "backbone", **how)
     return Pair(first, create_network(chosen.second, "backbone.second", **how), image_size)
+
+
+def add_adapters(backbone: Backbone, chosen: BackboneSettings, seed: int) -> None:
+    if chosen.adapter:
+        torch.manual_seed(derive_seed(seed, "adapters"))
+        backbone.add_adapters(chosen.adapter_rank)
 
 
 def create_network(chosen: NetworkSettings, setting: str, **how: Any) -> Backbone:
@@ -101,6 +109,16 @@ def build_method(
             "The model to start from has other classes or layers, so only its backbone is kept."
         )
     return method
+
+
+def warn_if_too_short(data: PairedDataModule, steps: int) -> None:
+    shown = steps * data.batch_size // len(data.classes)
+    if len(data.classes) > MANY_CLASSES and shown < MIN_SHOWN_PER_CLASS:
+        log.warning(
+            f"This run shows each of the {len(data.classes):,} classes only about {shown} times, "
+            "which is too few to learn them. With the quick recipe, add dataset.batch_size=128 "
+            "method.lr=0.6 method.weight_decay=0.0001. Otherwise raise trainer.max_epochs."
+        )
 
 
 def require_hold_out(data: PairedDataModule, share: float) -> None:

@@ -59,6 +59,9 @@ def resolved(config: DictConfig) -> dict[str, Any]:
         raise UdaError(f"{error.full_key} needs a value: add {error.full_key}=...") from error
     except OmegaConfBaseException as error:
         raise UdaError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    if isinstance(method := config.get("method"), DictConfig):
+        keys = map(str, method)
+        values["method"]["from_recipe"] = [k for k in keys if OmegaConf.is_interpolation(method, k)]
     return values
 
 
@@ -104,10 +107,11 @@ def _apart_from_the_caller() -> Iterator[None]:
 
 
 def _recipe(key: str, *fallback: Any, _root_: DictConfig) -> Any:
-    """`key` from the `frozen`, `scratch` or dataset's block; failing that, from `default`."""
+    """`key` from the `adapter`, `frozen`, `scratch` or dataset's block, or else from `default`."""
     backbone, recipes = _root_.backbone, _root_.method.get("recipes", {})
     trained = _root_.dataset.name if backbone.pretrained or backbone.weights else "scratch"
-    for block in ("frozen" if backbone.frozen else trained, "default"):
+    own = "adapter" if backbone.get("adapter") else "frozen" if backbone.frozen else trained
+    for block in (own, "default"):
         if key in recipes.get(block, {}):
             return recipes[block][key]
     if not fallback:

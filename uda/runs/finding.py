@@ -34,8 +34,8 @@ def find_run(settings: Settings, start: Model | None, fingerprint: str | None) -
         name = task.name or settings.task
         name = name or f"{task.source.name if task.source else 'model'}-{task.target.name}"
         names = dataset.name, name, method.name, settings.backbone.label
-        path = settings.run_dir or default_path(settings.runs_root, identity, *names)
-        return Found(task, name, RunFolder(path, identity, method.defaults))
+        path = settings.run_dir or default_path(settings.runs_root, identity, method, *names)
+        return Found(task, name, RunFolder(path, identity, method))
 
     if not settings.dataset.sets_the_reading and (stored := _stored_in_format_1(settings)):
         with suppress(UdaError):

@@ -16,19 +16,20 @@ from uda.evaluation.records import RunFiles, read_json
 from uda.files import PARTIAL, make_folder, unwritable, write_atomically
 from uda.runs.composing import escaped
 from uda.runs.identity import Identity, differences, in_format_1, short_hash
+from uda.runs.settings import MethodSettings
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
 LOCK_PATIENCE_SECONDS = 6
 
 
-def default_path(runs_root: Path, identity: Identity, *names: str) -> Path:
+def default_path(runs_root: Path, identity: Identity, method: MethodSettings, *names: str) -> Path:
     """Found by its hash alone, since a task is named after folders that may have been renamed."""
     own = sorted(runs_root.glob(f"*_{short_hash(identity)}"))
     released = (
         path
-        for old in in_format_1(identity)
+        for old in in_format_1(identity, method.from_recipe)
         for path in sorted(runs_root.glob(f"*_{short_hash(old)}"))
-        if (folder := RunFolder(path, identity)).has_begun
+        if (folder := RunFolder(path, identity, method)).has_begun
         and "format_version" not in folder.as_stored(read_json(folder.identity_file))
     )
     name = "_".join(re.sub(r"[^\w.-]+", "-", part)[:32] for part in names)
@@ -39,11 +40,13 @@ def default_path(runs_root: Path, identity: Identity, *names: str) -> Path:
 class RunFolder(RunFiles):
     """`defaults` are the method's, which an identity leaves out and a message needs."""
 
-    def __init__(
-        self, path: Path, identity: Identity, defaults: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, path: Path, identity: Identity, method: MethodSettings) -> None:
         super().__init__(path)
-        self.identity, self.defaults = identity, defaults or {}
+        self.identity, self.defaults, self._from_recipe = (
+            identity,
+            method.defaults,
+            method.from_recipe,
+        )
 
     @property
     def has_begun(self) -> bool:
@@ -58,7 +61,7 @@ class RunFolder(RunFiles):
             named = yaml.safe_load(self.config.read_bytes())["method"]["_target_"]
             if re.findall(r"\w+", named)[-1] != target.rpartition(".")[2]:
                 return self.identity
-        forms = in_format_1(self.identity)
+        forms = in_format_1(self.identity, self._from_recipe)
         return stored if stored in forms else forms[0]
 
     def refuse_another_run(self) -> None:

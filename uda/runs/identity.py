@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ SETTINGS = {
 }
 # The same command had none of these in format 1, so a run of that format matches without them.
 NOT_IN_FORMAT_1 = ("format_version", "method._target_", "method.code", "estimate", "embedding")
+# Recipes have changed their minds on these since, and the class's default is the old behaviour.
+REVISED = ("batch_norm",)
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:
@@ -44,6 +46,8 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "compare_with_source_only": settings.compare_with_source_only,
         "backbone.weights": backbone_fingerprint or _file_hash(settings.backbone.weights),
         "backbone.second": _network(settings.backbone.second),
+        "backbone.adapter": settings.backbone.adapter,
+        "backbone.adapter_rank": settings.backbone.adapter and settings.backbone.adapter_rank,
         "start_from": _file_hash(settings.start_from),
         "embedding": settings.backbone.is_cached
         and settings.embedding != "auto"
@@ -60,9 +64,10 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
     return json.loads(json.dumps(identity, default=lambda value: type(value).__qualname__))
 
 
-def in_format_1(identity: Identity) -> list[Identity]:
+def in_format_1(identity: Identity, from_recipe: Collection[str] = ()) -> list[Identity]:
     """The identities that the same command may have had in format 1."""
-    old = {key: value for key, value in identity.items() if key not in NOT_IN_FORMAT_1}
+    absent = *NOT_IN_FORMAT_1, *(f"method.{name}" for name in REVISED if name in from_recipe)
+    old = {key: value for key, value in identity.items() if key not in absent}
     # Frozen runs took the centre whatever they said, and some recipes said `whole`.
     took_the_centre = old["backbone.frozen"] and old["dataset.crop"] == "center"
     return [old, old | {"dataset.crop": "whole"}] if took_the_centre else [old]
@@ -72,6 +77,11 @@ def as_begun(settings: Settings, identity: Identity) -> Settings:
     """The settings with which a run goes on, which are those of the release that began it."""
     dataset = settings.dataset.model_copy(update={"crop": identity["dataset.crop"]})
     kept = {"format_version": identity.get("format_version", 1), "dataset": dataset}
+    begun = settings.method.defaults | identity
+    revised = {
+        name: begun[f"method.{name}"] for name in REVISED if name in settings.method.arguments
+    }
+    kept["method"] = settings.method.model_copy(update=revised)
     kept["estimate"] = "estimate" in identity
     return settings.model_copy(update=kept)
 

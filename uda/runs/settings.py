@@ -29,6 +29,7 @@ from uda.errors import UdaError
 from uda.evaluation.records import RunFiles
 from uda.evaluation.scores import Selection
 from uda.methods import Method
+from uda.networks.adapters import require_peft
 from uda.networks.engines import Embedding
 from uda.networks.libraries import import_subclass
 from uda.runs.composing import GROUPS, choices
@@ -45,7 +46,7 @@ OBSERVING = (
 )
 RECIPE_KEYS = (
     *("batch_size", "steps_per_epoch", "epoch_over", "crop", "flip", "max_epochs"),
-    "compare_with_source_only",
+    *("compare_with_source_only", "cache_features"),
 )
 
 
@@ -59,11 +60,12 @@ class Group(BaseModel):
 
 
 class MethodSettings(Group, extra="allow"):
-    """Extra keys are the class's arguments."""
+    """Extra keys are the class's arguments. Those in `from_recipe` were not set by the user."""
 
     target: Any = Field(alias="_target_")
     name: str
     recipes: Any = Field(None, exclude=True)
+    from_recipe: list[str] = Field([], exclude=True)
 
     @property
     def cls(self) -> type[Method]:
@@ -77,7 +79,7 @@ class MethodSettings(Group, extra="allow"):
 
     def check_recipes(self) -> None:
         """A user's own config may read any key of a recipe, so only a near miss is refused."""
-        blocks = ["default", "frozen", "scratch", *choices("dataset")]
+        blocks = ["default", "frozen", "adapter", "scratch", *choices("dataset")]
         keys = [*RECIPE_KEYS, *keyword_parameters(self.cls)]
         for block, values in (self.recipes or {}).items():
             named = [("method.recipes", block, blocks)]
@@ -173,6 +175,15 @@ class BackboneSettings(NetworkSettings):
     image_size: Count
     cache_features: bool = True
     second: NetworkSettings | None = None
+    adapter: Literal["lora"] | None = None
+    adapter_rank: Annotated[Count, Field(le=1024)] = 8
+
+    @model_validator(mode="after")
+    def _unfreeze_for_adapters(self) -> "BackboneSettings":
+        if self.adapter:
+            require_peft()
+            self.frozen = False
+        return self
 
     @property
     def is_cached(self) -> bool:

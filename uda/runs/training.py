@@ -77,6 +77,9 @@ def train(
     if settings.start_from:
         start = load(settings.start_from, backbone=own_backbone, embedding="float32")
         settings = _starting_from(start, settings)
+        if not start.backbone.frozen:  # Its library's weights can no longer stand in for it.
+            start.backbone.origin["is_tuned"] = True
+        start.backbone.merge_adapters()
         start.backbone.set_frozen(settings.backbone.frozen)
     dataset, method = settings.dataset, settings.method
     build = partial(assembly.build_backbone, settings.backbone, dataset.image_size, settings.seed)
@@ -135,6 +138,7 @@ class _Job:
         if is_first:
             folder.begin(config)
         data = self._data(resume_point)
+        assembly.add_adapters(self.backbone, settings.backbone, settings.seed)
         if settings.trainer.compile and not settings.backbone.is_cached:
             self.backbone.network.compile()
         method = assembly.build_method(
@@ -151,6 +155,7 @@ class _Job:
         with tracking(settings.logger if is_first else None, folder.path, shown) as tracker:
             loggers: list[Logger] = [history, tracker] if tracker else [history]
             trainer = self._trainer(data, [history, evaluation, checkpoints], loggers)
+            assembly.warn_if_too_short(data, trainer.max_steps)
             trainer.fit(method, datamodule=data, ckpt_path=resume_point, weights_only=True)
             plain, recalled, device = None, self._recalled, self.placement.device
             if settings.compare_with_source_only and "source" in data.splits:
@@ -160,6 +165,7 @@ class _Job:
                 )
             method.to(device)
             method.load_state_dict(evaluation.best_weights, strict=False)
+            self.backbone.merge_adapters()
             described = self._description() | {
                 "selected_step": evaluation.best_step or trainer.global_step
             }
@@ -222,6 +228,7 @@ class _Job:
             "task": self.name,
             "seed": self.settings.seed,
             "backbone": self.settings.backbone.label,
+            "adapter": self.settings.backbone.adapter,
             "selection": self.settings.selection,
             "method_defaults": self.settings.method.defaults,
         }

@@ -1,0 +1,109 @@
+"""Source hypothesis transfer (Liang et al., ICML 2020)."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from uda.arguments import NonNegative, Probability
+from uda.data import PairedBatch
+from uda.functional import entropy
+from uda.functional.precision import at_least_float32
+from uda.methods.base import BackboneLike, Method
+from uda.networks import bottleneck_head
+
+
+class SHOT(Method):
+    """The source alone for `source_share` of the run, then the target alone, the classifier fixed:
+
+        L = mean H(p) − H(mean p) + β·CE(target, ŷ)
+
+    β is `pseudo_label_weight`, and ŷ is each image's nearest centroid at the epoch's start. A run
+    that takes its head from a model has no first phase, and reads no source image.
+    """
+
+    guesses: Tensor
+
+    def __init__(
+        self,
+        backbone: BackboneLike,
+        num_classes: int,
+        *,
+        source_share: Probability = 0.5,
+        label_smoothing: Probability = 0.1,
+        pseudo_label_weight: NonNegative = 0.3,
+        **training: Any,
+    ) -> None:
+        super().__init__(backbone, num_classes, **training)
+        self.source_share, self.label_smoothing = source_share, label_smoothing
+        self.pseudo_label_weight = pseudo_label_weight
+        self.head = bottleneck_head(self.backbone.width, num_classes)
+        self.register_buffer("guesses", torch.zeros(0, dtype=torch.long))
+
+    @property
+    def source_steps(self) -> int:
+        return int(self.source_share * self.total_steps)
+
+    def take_head(self, other: nn.Module) -> bool:
+        if taken := super().take_head(other):
+            self.source_share, self.streams = 0.0, {"target": 1}
+        return taken
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit":
+            self.guesses = self.guesses.new_zeros(len(self.data.splits["target"].labels))
+
+    def refreshes_at(self, step: int) -> bool:
+        starts_epoch = step % self.data.steps_per_epoch == 0
+        return step == self.source_steps or (step > self.source_steps and starts_epoch)
+
+    def refresh(self) -> None:
+        target = self.outputs_for("target")
+        self.guesses.copy_(nearest_centroids(target.features, target.logits.softmax(dim=1)))
+
+    def resting(self) -> list[nn.Module]:
+        return [self.head.classifier] if self.global_step >= self.source_steps else []
+
+    def learning_rate(self) -> float:
+        """lr·(1 + 10p)^(−0.75), where p runs from 0 to 1 in each phase."""
+        step, first = self.global_step, self.source_steps
+        progress = step / first if step < first else (step - first) / (self.total_steps - first)
+        return self.lr * ((1 + 10 * progress) ** -0.75 if self.lr_decay else 1)
+
+    def training_step(self, batch: PairedBatch) -> Tensor:
+        if self.global_step < self.source_steps:
+            logits, labels = self.head(self.embed(batch.source.images)).logits, batch.source.labels
+            loss = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
+            return self.objective({"source": (1, loss)})
+        logits = self.head(self.embed(batch.target.images)).logits
+        guesses = self.guesses[batch.target.indices]
+        terms = {
+            "entropy": (1, entropy(logits).mean()),
+            "diversity": (-1, entropy_of_the_mean(logits)),
+            "pseudo_label": (self.pseudo_label_weight, F.cross_entropy(logits, guesses)),
+        }
+        return self.objective(terms)
+
+
+@at_least_float32
+def entropy_of_the_mean(logits: Tensor) -> Tensor:
+    """H(mean p): [b, K] → []."""
+    return entropy(logits.log_softmax(dim=1).logsumexp(dim=0, keepdim=True))[0]
+
+
+def nearest_centroids(features: Tensor, probabilities: Tensor) -> Tensor:
+    """Classes [n] by the cosine from features [n, d] to centroids, in two rounds.
+
+    The first centroids are weighted by the probabilities [n, K], and the second by the first
+    round's classes. A class that no row is given to has no centroid.
+    """
+    unit, weights = F.normalize(features), probabilities
+    classes = probabilities.argmax(dim=1)
+    for _ in range(2):
+        cosines = unit @ F.normalize(weights.T @ unit).T
+        is_empty = classes.bincount(minlength=weights.shape[1]) == 0
+        classes = cosines.masked_fill_(is_empty, -2).argmax(dim=1)
+        weights = torch.zeros_like(weights).scatter_(1, classes[:, None], 1)
+    return classes
