@@ -209,6 +209,16 @@ def test_a_download_that_breaks_off_starts_clean_the_second_time(monkeypatch, tm
         server.shutdown()
 
 
+def test_the_papers_resnet_comes_from_the_hub_where_torchvision_is_out_of_reach(monkeypatch):
+    def unreachable(*_, **__):
+        raise OSError("no route")
+
+    monkeypatch.setattr(models.ResNet50_Weights, "get_state_dict", unreachable)
+    network = Backbone.create("torchvision", "resnet50.IMAGENET1K_V1").network
+    same = Backbone.create("timm", "resnet50.tv_in1k").network
+    torch.testing.assert_close(network.state_dict(), same.state_dict(), rtol=0, atol=0)
+
+
 def test_the_weights_of_another_backbone_are_refused():
     classifier("resnet")
     args = "train", "backbone=dinov2_small", "backbone.weights=hub/model.safetensors"

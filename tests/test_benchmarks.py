@@ -176,6 +176,24 @@ def test_experiments_carry_the_settings_of_the_papers(experiment, backbone, batc
     assert method.items() <= settings.method.arguments.items()
 
 
+@pytest.mark.parametrize(
+    ("method", "steps"), [("source_only", 500), ("dann", 1000), ("rsda", 1800)]
+)
+def test_the_short_experiment_cuts_only_the_length_and_keeps_the_decay_in_proportion(method, steps):
+    paper = "rsda_office31" if method == "rsda" else "dann_office31"
+    short, full = (
+        composed(f"experiment={e}", f"method={method}") for e in ("office31_short", paper)
+    )
+    lengths = [s.dataset.steps_per_epoch * s.trainer.max_epochs for s in (short, full)]
+    ours, theirs = short.method.arguments, full.method.arguments
+    assert lengths[0] == steps
+    assert steps * ours.pop("lr_decay_rate") == pytest.approx(
+        lengths[1] * theirs.pop("lr_decay_rate")
+    )
+    assert (ours, short.backbone) == (theirs, full.backbone)
+    assert short.dataset.batch_size == full.dataset.batch_size
+
+
 def test_a_sweep_covers_every_task(roots, tmp_path):
     small = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
     recipe = (

@@ -77,6 +77,7 @@ HALF_WAY = {
         "method.widths=[16,12]",
         "method.alignment_weight=2",
     ),
+    "dann": ("dataset=custom", "method=dann", "method.discriminator_width=8"),
     "self_training": ("experiment=quick", "dataset.crop=whole"),
 }
 
@@ -96,6 +97,17 @@ def test_the_same_command_trains_on_from_half_way_as_the_run_began(name):
     )
     assert next(losses) == pytest.approx(next(losses), rel=0.01, abs=0.01)
     assert "finished earlier" in command("train", *args).out
+
+
+def test_a_stored_run_keeps_its_batch_norm_unless_another_is_asked_for():
+    folder, args = half_way("dann")
+    command("train", *args, "method.batch_norm=separate")
+    (new,) = set(Path("runs").iterdir()) - {folder}
+    shutil.move(new, "asked")
+    command("train", *args)
+    command("train", *args, "run_dir=afresh")
+    configs = (Path(run, "config.yaml").read_text() for run in (folder, "asked", "afresh"))
+    assert ["batch_norm: separate" in text for text in configs] == [False, True, True]
 
 
 def test_a_run_of_format_2_predicts_is_reported_is_skipped_and_stands_in_for_its_source():

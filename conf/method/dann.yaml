@@ -11,6 +11,7 @@ momentum: 0.9
 nesterov: true
 weight_decay: 0.001
 lr_decay: true
+lr_decay_rate: ${recipe:lr_decay_rate,0.001}
 backbone_lr_scale: 0.1
 batch_norm: ${recipe:batch_norm,joint}
 
@@ -18,6 +19,7 @@ recipes:  # ramp_horizon is a share of the run: step 10,000 at these lengths of 
   default: {batch_size: 32, max_epochs: 20, steps_per_epoch: 1000, crop: resized, ramp_horizon: 0.5}
   office_home: {max_epochs: 30, ramp_horizon: 0.3333333333333333}
   visda: {max_epochs: 30, ramp_horizon: 0.3333333333333333, crop: center}
+  short: {max_epochs: 10, steps_per_epoch: 100, lr_decay_rate: 0.02}
   frozen:
     {batch_size: 36, max_epochs: 12, steps_per_epoch: 100, ramp_horizon: 1.0, batch_norm: separate}
   adapter:

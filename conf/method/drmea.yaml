@@ -15,6 +15,7 @@ momentum: 0.9
 nesterov: false
 weight_decay: ${recipe:weight_decay}
 lr_decay: ${recipe:lr_decay}
+lr_decay_rate: ${recipe:lr_decay_rate,0.001}
 backbone_lr_scale: 0.1
 batch_norm: ${recipe:batch_norm,separate}
 

@@ -25,6 +25,7 @@ momentum: 0.9
 nesterov: true
 weight_decay: 0.001
 lr_decay: true
+lr_decay_rate: ${recipe:lr_decay_rate,0.001}
 backbone_lr_scale: 0.1
 batch_norm: ${recipe:batch_norm,separate}
 
@@ -38,6 +39,7 @@ recipes:  # Fine-tuning lasts as long as the first phase and the stages together
   visda:
     {batch_size: 64, max_epochs: 28, steps_per_epoch: 2500,
      first_phase_steps: 20000, stages: 10, stage_steps: 5000, stage_lr: 0.003}
+  short: {max_epochs: 18, lr_decay_rate: 0.005}
   frozen: {max_epochs: 12, entropy_weight: 0.1}
   adapter: {batch_size: 32, max_epochs: 10, entropy_weight: 0.1}
   scratch: {batch_size: 32, max_epochs: 10, crop: whole, flip: false, discriminator_width: 256}

@@ -12,9 +12,9 @@ def ramp(step: float, horizon: float) -> float:
     return math.tanh(5 * step / horizon)
 
 
-def inverse_decay(step: int) -> float:
-    """The factor (1 + 0.001·step)^(−0.75) on the learning rate."""
-    return (1 + 0.001 * step) ** -0.75
+def inverse_decay(step: int, rate: float = 0.001) -> float:
+    """The factor (1 + rate·step)^(−0.75) on the learning rate."""
+    return (1 + rate * step) ** -0.75
 
 
 def derive_seed(*parts: int | str) -> int:

@@ -52,6 +52,7 @@ class Method(Persistent):
         nesterov: bool = True,
         weight_decay: NonNegative = 1e-3,
         lr_decay: bool = True,
+        lr_decay_rate: NonNegative = 0.001,
         backbone_lr_scale: NonNegative = 0.1,
         batch_norm: BatchNorm = "joint",
         seed: Whole = 0,
@@ -62,7 +63,7 @@ class Method(Persistent):
         self.hparams.update(checked_arguments(type(self), settings, "method"))
         self.num_classes, self.seed, self.lr, self.lr_decay = num_classes, seed, lr, lr_decay
         self.backbone_lr_scale = backbone_lr_scale if self.backbone.pretrained else 1.0
-        self.batch_norm = batch_norm
+        self.lr_decay_rate, self.batch_norm = lr_decay_rate, batch_norm
         self._optimizer: Any = partial(torch.optim.Adam, weight_decay=weight_decay)
         if optimizer == "sgd":
             self._optimizer = partial(
@@ -167,7 +168,9 @@ class Method(Persistent):
 
     def learning_rate(self) -> float:
         """The new layers' rate at this step, unless `configure_optimizers` returns a scheduler."""
-        return self.lr * (inverse_decay(self.global_step) if self.lr_decay else 1)
+        return self.lr * (
+            inverse_decay(self.global_step, self.lr_decay_rate) if self.lr_decay else 1
+        )
 
     def outputs_for(self, split: str) -> Outputs:
         """The model on a whole split, on the CPU. Callers between two steps share a pass."""

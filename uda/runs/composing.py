@@ -107,11 +107,14 @@ def _apart_from_the_caller() -> Iterator[None]:
 
 
 def _recipe(key: str, *fallback: Any, _root_: DictConfig) -> Any:
-    """`key` from the `adapter`, `frozen`, `scratch` or dataset's block, or else from `default`."""
+    """`key` from the `adapter`, `frozen`, `scratch` or dataset's block, or else from `default`.
+
+    An experiment may name, as `recipe`, a block that comes before those.
+    """
     backbone, recipes = _root_.backbone, _root_.method.get("recipes", {})
     trained = _root_.dataset.name if backbone.pretrained or backbone.weights else "scratch"
     own = "adapter" if backbone.get("adapter") else "frozen" if backbone.frozen else trained
-    for block in (own, "default"):
+    for block in (_root_.get("recipe") or own, own, "default"):
         if key in recipes.get(block, {}):
             return recipes[block][key]
     if not fallback:

@@ -79,7 +79,7 @@ class MethodSettings(Group, extra="allow"):
 
     def check_recipes(self) -> None:
         """A user's own config may read any key of a recipe, so only a near miss is refused."""
-        blocks = ["default", "frozen", "adapter", "scratch", *choices("dataset")]
+        blocks = ["default", "frozen", "adapter", "scratch", "short", *choices("dataset")]
         keys = [*RECIPE_KEYS, *keyword_parameters(self.cls)]
         for block, values in (self.recipes or {}).items():
             named = [("method.recipes", block, blocks)]
@@ -248,6 +248,7 @@ class Settings(Group):
     compare_with_source_only: bool
     experiment_name: str
     rsda_schedule: str | None = Field(None, exclude=True)  # Read by method/rsda.yaml.
+    recipe: str | None = Field(None, exclude=True)  # Read while composing.
     runs_root: Place
     run_dir: Place | None
     ckpt_path: Place | None
