@@ -17,6 +17,7 @@ from uda.methods.mcd import discrepancy
 from uda.methods.mdd import disagreement_loss
 from uda.methods.shot import entropy_of_the_mean, nearest_centroids
 from uda.networks import Backbone
+from uda.runs.composing import compose
 
 SURE, UNSURE = [50.0, -50.0], [0.0, 0.0]
 
@@ -123,6 +124,11 @@ def test_fixmatch_shows_a_frozen_backbone_its_views(domains):
     )
     with pytest.raises(uda.UdaError, match="backbone.cache_features=false"):
         adapt(domains, "fixmatch", backbone__frozen=True, backbone__cache_features=True)
+
+
+def test_the_best_recipe_takes_another_method_and_keeps_its_rounds_for_its_own():
+    own, other = (compose({"experiment": "best", "method": name}) for name in (None, "shot"))
+    assert own.method.rounds == 6 and "rounds" not in other.method
 
 
 def test_a_strong_view_depends_on_its_seed_alone_and_disturbs_nothing():

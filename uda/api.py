@@ -38,10 +38,10 @@ def adapt(
 
     `source`, `target` and `target_test` are folders, list files or torch datasets. `source` may
     also be a list of those, or a model.ckpt. With no `experiment`, the method and backbone are the
-    quick recipe's, and a frozen, pretrained backbone gets its estimate. A `method` given as a class
-    trains with its own defaults, for source only's length. A `backbone` given as a module is
-    copied, and left untouched. `settings` are the command line's, such as {"seed": 1}, and
-    `config_dir` is its `--config-dir`.
+    quick recipe's, and a pretrained backbone gets its estimate unless it is fine-tuned whole. A
+    `method` given as a class trains with its own defaults, for source only's length. A `backbone`
+    given as a module is copied, and left untouched. `settings` are the command line's, such as
+    {"seed": 1}, and `config_dir` is its `--config-dir`.
     """
     values = {"experiment": experiment, "dataset": "custom"} | dict(settings or {})
     if not values["experiment"]:

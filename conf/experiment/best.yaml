@@ -8,6 +8,7 @@ defaults:
 experiment_name: best
 selection: last
 estimate: true
+recipe: best
 
 backbone:
   frozen: true
@@ -23,7 +24,6 @@ trainer:
 
 method:
   lr: 0.03
-  rounds: 6
 
 hydra:
   sweeper:

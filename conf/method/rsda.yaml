@@ -11,7 +11,7 @@ discriminator_width: ${recipe:discriminator_width,1024}
 dropout: 0.5
 pi_cap: 0.5
 
-schedule: ${oc.select:rsda_schedule,per_epoch}
+schedule: ${recipe:schedule,${oc.select:rsda_schedule,per_epoch}}
 warmup: 0.3333333333333333
 ramp_horizon: 1.0
 first_phase_steps: ${recipe:first_phase_steps}
@@ -41,5 +41,5 @@ recipes:  # Fine-tuning lasts as long as the first phase and the stages together
      first_phase_steps: 20000, stages: 10, stage_steps: 5000, stage_lr: 0.003}
   short: {max_epochs: 18, lr_decay_rate: 0.005}
   frozen: {max_epochs: 12, entropy_weight: 0.1}
-  adapter: {batch_size: 32, max_epochs: 10, entropy_weight: 0.1}
+  adapter: {batch_size: 32, max_epochs: 10, entropy_weight: 0.1, schedule: per_epoch}
   scratch: {batch_size: 32, max_epochs: 10, crop: whole, flip: false, discriminator_width: 256}

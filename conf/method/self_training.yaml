@@ -7,10 +7,11 @@ _target_: uda.methods.SelfTraining
 name: self_training
 
 target_weight: 1.0
-rounds: 10
+rounds: ${recipe:rounds,10}
 kernel_rounds: 5
 components: 256
 shrinkage: 0.5
 
 recipes:
+  best: {rounds: 6}
   frozen: {compare_with_source_only: true}

@@ -1,5 +1,6 @@
 """`uda train`: Hydra composes the settings, and hands each job to `run_job`."""
 
+import argparse
 import difflib
 import os
 import re
@@ -21,6 +22,7 @@ from uda.commands.sweep import Sweep
 from uda.errors import UdaError
 from uda.files import unwritable
 from uda.runs.composing import GROUPS, choices, compose, in_short
+from uda.runs.shadowing import own_files_kept
 
 Job = Callable[[DictConfig], None]
 
@@ -31,7 +33,8 @@ def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> 
     sys.argv = ["uda train", *flags, *_housekeeping(), *ready, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Makes Hydra raise, instead of printing and exiting.
     try:
-        hydra.main("pkg://uda.conf", "config", version_base="1.3")(job)()
+        with own_files_kept(_config_dir(flags)):
+            hydra.main("pkg://uda.conf", "config", version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(_shortened(error, overrides)) from error
     except OSError as error:  # Jobs report their own errors, so this is the sweep's folder.
@@ -46,6 +49,12 @@ def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> 
         failures = Sweep.summarise()
     if failures:
         sys.exit(1)
+
+
+def _config_dir(flags: list[str]) -> str | None:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd")
+    return parser.parse_known_args(flags)[0].config_dir
 
 
 def _housekeeping() -> list[str]:

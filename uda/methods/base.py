@@ -63,7 +63,7 @@ class Method(Persistent):
         self.hparams.update(checked_arguments(type(self), settings, "method"))
         self.num_classes, self.seed, self.lr, self.lr_decay = num_classes, seed, lr, lr_decay
         self.backbone_lr_scale = backbone_lr_scale if self.backbone.pretrained else 1.0
-        self.lr_decay_rate, self.batch_norm = lr_decay_rate, batch_norm
+        self._decay_rate, self._batch_norm = lr_decay_rate, batch_norm
         self._optimizer: Any = partial(torch.optim.Adam, weight_decay=weight_decay)
         if optimizer == "sgd":
             self._optimizer = partial(
@@ -133,7 +133,7 @@ class Method(Persistent):
 
     def outputs_of(self, *batches: Tensor) -> list[Outputs]:
         """Each batch through the backbone and the head, together or apart as `batch_norm` says."""
-        if self.batch_norm == "separate":
+        if self._batch_norm == "separate":
             return [self.head(self.embed(batch)) for batch in batches]
         logits, layers = self.head(self.embed(*batches))
         sizes = [len(batch) * self.trainer.world_size for batch in batches]
@@ -168,9 +168,7 @@ class Method(Persistent):
 
     def learning_rate(self) -> float:
         """The new layers' rate at this step, unless `configure_optimizers` returns a scheduler."""
-        return self.lr * (
-            inverse_decay(self.global_step, self.lr_decay_rate) if self.lr_decay else 1
-        )
+        return self.lr * (inverse_decay(self.global_step, self._decay_rate) if self.lr_decay else 1)
 
     def outputs_for(self, split: str) -> Outputs:
         """The model on a whole split, on the CPU. Callers between two steps share a pass."""

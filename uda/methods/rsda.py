@@ -125,7 +125,7 @@ class RSDA(Method):
     def learning_rate(self) -> float:
         phase = self.phase(self.global_step)
         lr = self.stage_lr if phase.stage and self.stage_lr else self.lr
-        return lr * (inverse_decay(phase.step, self.lr_decay_rate) if self.lr_decay else 1)
+        return lr * (inverse_decay(phase.step, self._decay_rate) if self.lr_decay else 1)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)

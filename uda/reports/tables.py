@@ -111,7 +111,11 @@ def row_names(records: Sequence[Record]) -> dict[str, str]:
         # RSDA with no switch on is titled DANN too. Its method says so; its settings need not.
         by_method = _grouped(alike, lambda run: run.result["method"])
         for runs in by_method.values():
-            settings = [run.result["method_defaults"] | json.loads(run.settings) for run in runs]
+            # An earlier release's run lacks the later settings, and behaved as their defaults do.
+            later = {k: v for run in runs for k, v in run.result["method_defaults"].items()}
+            settings = [
+                later | run.result["method_defaults"] | json.loads(run.settings) for run in runs
+            ]
             keys = ["method"] * (len(by_method) > 1) + _varied(settings)
             for run, own in zip(runs, settings, strict=True):
                 marks = ", ".join(f"{key}={own.get(key)}" for key in keys)
@@ -303,7 +307,8 @@ def _baseline(row: list[Record], rows: Iterable[list[Record]]) -> list[Record]:
 
     def network(run: Record) -> tuple[Any, ...]:
         shared = "backbone.", "dataset.image_size", "selection", "start_from"
-        return tuple(item for item in sorted(run.identity.items()) if item[0].startswith(shared))
+        own = run.identity | {"backbone.cache_features": None}  # Some methods cannot cache.
+        return tuple(item for item in sorted(own.items()) if item[0].startswith(shared))
 
     plain = [other for other in rows if other[0].result["method"] == "source_only"]
     plain = [other for other in plain if network(other[0]) == network(row[0])]

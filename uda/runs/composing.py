@@ -19,6 +19,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from uda.errors import UdaError
+from uda.runs.shadowing import own_files_kept
 
 GROUPS = ("method", "dataset", "backbone", "trainer", "logger", "experiment")
 
@@ -38,6 +39,7 @@ def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -
     try:
         with (
             _apart_from_the_caller(),
+            own_files_kept(config_dir),
             hydra.initialize_config_module("uda.conf", version_base="1.3"),
         ):
             config = hydra.compose("config", overrides)

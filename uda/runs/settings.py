@@ -44,6 +44,7 @@ OBSERVING = (
     *("enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
     *("enable_autolog_hparams", "suggest_integrations", "inference_mode", "benchmark"),
 )
+LATER_ARGUMENTS = "batch_norm", "lr_decay_rate"
 RECIPE_KEYS = (
     *("batch_size", "steps_per_epoch", "epoch_over", "crop", "flip", "max_epochs"),
     *("compare_with_source_only", "cache_features"),
@@ -77,6 +78,17 @@ class MethodSettings(Group, extra="allow"):
     def arguments(self) -> dict[str, Any]:
         return checked_arguments(self.cls, self.model_extra or {}, "method")
 
+    def spare_an_earlier_class(self) -> None:
+        """A user's class may predate keys that its file inherits, or mean other things by them."""
+        if self.cls.is_shipped():
+            return
+        taken = inspect.signature(self.cls).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
+        for name in set(LATER_ARGUMENTS) & set(self.from_recipe):
+            is_chosen = any(name in (block or ()) for block in (self.recipes or {}).values())
+            if not (is_chosen and (takes_any or name in taken)):
+                delattr(self, name)
+
     def check_recipes(self) -> None:
         """A user's own config may read any key of a recipe, so only a near miss is refused."""
         blocks = ["default", "frozen", "adapter", "scratch", "short", *choices("dataset")]
@@ -95,7 +107,10 @@ class MethodSettings(Group, extra="allow"):
     @property
     def defaults(self) -> dict[str, Any]:
         parameters = keyword_parameters(self.cls)
-        return {f"method.{name}": default for name, (_, default) in parameters.items()}
+        return {
+            f"method.{name}": None if default is inspect.Parameter.empty else default
+            for name, (_, default) in parameters.items()
+        }
 
 
 class DatasetSettings(Group, extra="allow"):
@@ -286,6 +301,7 @@ class Settings(Group):
         _ = self.trainer.further  # Refuses an unknown argument.
         self.dataset.check_lists()
         self.method.check_recipes()
+        self.method.spare_an_earlier_class()
         given = self.dataset.model_extra or {}
         if is_model(given.get("source")):
             self.start_from, given["source"] = Path(_absolute(given["source"])), None
