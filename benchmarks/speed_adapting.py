@@ -6,20 +6,23 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
 from speed_parts import DEVICE
 from timing import Row, race, seconds, spread
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from uda.evaluation.passes import images_per_batch
 from uda.networks import Backbone
-from uda.networks.engines import native_embeddings
+from uda.networks.engines import Embedding, build_engine, native_embeddings
 
 HERE = Path(__file__).absolute().parent
 RELEASE = "1aa2951"
+PRODUCTS, SIDE = 4, 2048
 TYPES = {"float32": torch.float32, "bf16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -49,7 +52,7 @@ def released(scratch: Path) -> Path:
 
 
 def embedding(rounds: int) -> Iterator[Row]:
-    """Against a large matrix product in the same type. For int8, that is one in float32."""
+    """Against large matrix products in the same type."""
     device = torch.device(DEVICE)
     backbone = Backbone.create("huggingface", "facebook/dinov2-small", frozen=True).to(device)
     images = torch.randn(images_per_batch(device), 3, 224, 224, device=device)
@@ -59,9 +62,8 @@ def embedding(rounds: int) -> Iterator[Row]:
     backbone.network.model.set_attn_implementation("sdpa")
     for name in native_embeddings(device):
         backbone.embed_in(name)
-        square = torch.randn(2048, 2048, device=device).to(TYPES.get(name, torch.float32))
-        own, plain = race(lambda: backbone.infer(images), lambda m=square: m @ m, rounds, 2)
-        operations, most = counter.get_total_flops(), 2 * len(square) ** 3
+        own, plain = race(lambda: backbone.infer(images), _products(name, device), rounds, 2)
+        operations, most = counter.get_total_flops(), PRODUCTS * 2 * SIDE**3
         yield Row(
             f"Embedding in {name}, as a share of the matrix-product rate",
             f"{len(images) / statistics.median(own):.1f} images/s",
@@ -107,6 +109,14 @@ def large_targets(scratch: Path) -> Iterator[Row]:
     yield row("A million rows over 100,000", measured(10**6, 100), measured(10**5, 100), 1)
     pair = measured(50_000, 2000), measured(50_000, 2000, released(scratch))
     yield row(f"2,000 classes and 50,000 rows, against {RELEASE}", *pair, -1)
+
+
+def _products(embedding: Embedding, device: torch.device) -> Callable[[], object]:
+    squares = torch.randn(PRODUCTS, SIDE, SIDE, device=device)
+    if embedding == "int8":
+        return partial(build_engine(nn.Linear(SIDE, SIDE, bias=False), "int8", squares), squares)
+    rows = squares.flatten(0, 1).to(TYPES[embedding])
+    return lambda: rows @ rows[:SIDE]
 
 
 def _quick(source: Path, target: Path) -> list[str]:
