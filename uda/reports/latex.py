@@ -25,6 +25,7 @@ def as_latex(table: Table) -> str:
         r"\begin{table*}",
         r"\centering",
         rf"\caption{{{_text(' '.join(caption))}}}",
+        r"\smallskip",
         r"\providecommand{\resizebox}[3]{#3}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * (len(columns) - 1)}}}",
