@@ -68,7 +68,7 @@ def _lines(rows: Sequence[Row], columns: list[str], ranked: Sequence[str] = ()) 
     scores = {name: [_score(row[name]) for row in rows] for name in ranked}
     best = {name: max(own) for name, own in scores.items() if sum(s >= 0 for s in own) > 1}
     for row in rows:
-        cells = ((_text(row[name]), _score(row[name]) == best.get(name)) for name in columns)
+        cells = ((_text(row[n]), n in best and _score(row[n]) == best[n]) for n in columns)
         yield _line([rf"\textbf{{{text}}}" if is_best else text for text, is_best in cells])
 
 
