@@ -18,6 +18,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
+from digit_folders import write_class_folders
+from sklearn.datasets import load_digits
 
 from uda.callbacks.storage import read_checkpoint
 from uda.evaluation.records import RunFiles, read_json
@@ -39,8 +41,13 @@ class Check:
         self.gpus = torch.cuda.device_count() if usable else 0
         # An EfficientNet, whose batch norms hold its activations.
         network, size, batch = ("efficientnet_b0", 128, 32) if self.gpus else ("tinynet_e", 32, 8)
+        digits, count = load_digits(), 800 if self.gpus else 50
+        for name, rows in (("source", slice(count)), ("target", slice(count, 2 * count))):
+            images = (15 * digits.images[rows]).astype("uint8")
+            write_class_folders(images, digits.target[rows], scratch / name)
         self.train = [
-            *(sys.executable, "-m", "uda", "train", "dataset=demo", "cache_dir=cache"),
+            *(sys.executable, "-m", "uda", "train", "dataset=custom", "cache_dir=cache"),
+            *("dataset.source=source", "dataset.target=target", "backbone.frozen=false"),
             *("backbone=timm", f"backbone.name={network}", "backbone.pretrained=false"),
             *(f"dataset.image_size={size}", f"dataset.batch_size={batch}", "trainer.max_epochs=3"),
             f"dataset.steps_per_epoch={10 if self.gpus else 2}",

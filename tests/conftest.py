@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,10 @@ os.environ["WANDB_ERROR_REPORTING"] = "false"
 
 import pytest
 from support import write_domains
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every collection of garbage searches the imported libraries again.
 
 
 @pytest.fixture(scope="session")

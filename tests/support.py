@@ -109,7 +109,12 @@ _SERVER.set_forkserver_preload(
     [
         "support",
         "uda.commands.train",
-        "uda.commands.ranks",
+        "uda.commands.adapt",
+        "uda.commands.predict",
+        "uda.commands.report",
+        "forked_ranks",
+        "torchvision.transforms.v2",
+        "sklearn.manifold",
         "sklearn.cluster",
         "sklearn.linear_model",
     ]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from forked_ranks import fork_ranks
 from support import VARIANTS, adapt, arguments, assert_same_run, command, read_csv, state
 
 import uda
@@ -71,9 +72,9 @@ def without_peft():
 def test_a_stopped_run_resumes_exactly(domains, trainer):
     args = *arguments(domains, "mcd"), "backbone.name=tiny.Mixer", "backbone.adapter=lora"
     args += f"trainer={trainer}", "selection=information_maximisation"
-    command(*args, "run_dir=whole")
-    command(*args, "run_dir=broken", expect=143, TRIPWIRE="SIGTERM loss/total 6")
-    command(*args, "run_dir=broken")
+    command(*args, "run_dir=whole", before=fork_ranks)
+    command(*args, "run_dir=broken", before=fork_ranks, expect=143, TRIPWIRE="SIGTERM loss/total 6")
+    command(*args, "run_dir=broken", before=fork_ranks)
     assert_same_run("whole", "broken")
 
 

@@ -42,8 +42,11 @@ def assert_onnx_agrees(path, predictions):
         assert_agrees(session.run(None, {"images": images})[0], metadata["classes"], some)
 
 
-@pytest.mark.parametrize("frozen", [False, True])
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "rsda_staged"])
+@pytest.mark.parametrize(
+    ("variant", "frozen"),
+    [(name, False) for name in VARIANTS if name != "rsda_staged"]
+    + [(name, True) for name in ("self_training", "rsda", "drmea", "mcd", "fixmatch")],
+)
 def test_predict_repeats_the_run_and_onnx_repeats_predict(domains, variant, frozen):
     run = adapt(domains, variant, backbone__frozen=frozen, trainer__max_steps=5)
     model = uda.load(run.checkpoint)

@@ -11,6 +11,7 @@ import pytest
 import torch
 import two_ranks
 import wandb
+from forked_ranks import fork_ranks
 from packaging.version import Version
 from support import adapt, arguments, assert_same_run, command, read_csv, result
 
@@ -70,7 +71,7 @@ def test_a_sweep_goes_on_after_a_failure_then_skips_and_resumes(domains):
 def test_a_sweep_on_two_processes_leaves_one_closed_wandb_run_per_job(domains):
     """The middle job diverges. The batch of 5 does not divide by two."""
     args = *arguments(domains), "-m", "trainer=ddp_cpu", "logger=wandb", "dataset.batch_size=5"
-    outcome = command(*args, "method.weight_decay=0.001,1e30,0.002", expect=1)
+    outcome = command(*args, "method.weight_decay=0.001,1e30,0.002", expect=1, before=fork_ranks)
     assert "1 failed, 2 finished" in outcome.out
     assert "rounded up to 6" in outcome.err
     assert "wandb sync" in outcome.err and "W&B failed" not in outcome.err

@@ -7,6 +7,7 @@ from pathlib import Path
 import colours
 import pytest
 import torch
+from forked_ranks import fork_ranks
 from support import adapt, arguments, command, read_csv, result, write_images
 
 import uda
@@ -116,7 +117,8 @@ def test_predict_goes_on_after_a_kill_and_notices_a_changed_image(own_domains):
 def test_two_processes_predict_as_one(domains):
     args = "predict", f"checkpoint={adapt(domains).folder}", f"images={domains / 'target'}"
     command(*args, "output=one.csv")
-    assert command(*args, "output=two.csv", "trainer=ddp_cpu").out.count("Wrote 21") == 1
+    outcome = command(*args, "output=two.csv", "trainer=ddp_cpu", before=fork_ranks)
+    assert outcome.out.count("Wrote 21") == 1
     assert Path("one.csv").read_bytes() == Path("two.csv").read_bytes()
 
 

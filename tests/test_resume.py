@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from forked_ranks import fork_ranks
 from support import (
     VARIANTS,
     adapt,
@@ -31,7 +32,7 @@ def saved_step(folder):
     return torch.load(f"{folder}/checkpoints/last.ckpt", weights_only=True)["global_step"]
 
 
-def stop_four_times(args, variant):
+def stop_four_times(args, variant, **options):
     """Methods with no refresh are stopped in the evaluation that ends an epoch."""
     refresh = REFRESH.get(variant[:4], "cluster_ami")
     after = int(variant[:4] in REFRESH)
@@ -41,7 +42,7 @@ def stop_four_times(args, variant):
         (f"SIGTERM {refresh} 8", 143, 8 + after),
         (f"SIGKILL {refresh} 12", -9, 8 + 4 * after),
     ):
-        command(*args, "run_dir=broken", expect=code, TRIPWIRE=tripwire)
+        command(*args, "run_dir=broken", expect=code, TRIPWIRE=tripwire, **options)
         assert saved_step("broken") == step
         assert not Path("broken/result.json").exists()
 
@@ -63,13 +64,13 @@ def test_stopped_runs_resume_exactly(domains, variant):
     assert_same_run("whole", "broken")
 
 
-@pytest.mark.parametrize("variant", ["rsda", "drmea"])
+@pytest.mark.parametrize("variant", ["rsda", "drmea", "shot"])
 def test_stopped_runs_resume_exactly_on_two_processes(domains, tmp_path, variant):
     args = [*arguments(domains, variant), "trainer=ddp_cpu"]
-    command(*args, "run_dir=whole")
-    stop_four_times(args, variant)
+    command(*args, "run_dir=whole", before=fork_ranks)
+    stop_four_times(args, variant, before=fork_ranks)
     assert not strays(tmp_path, wait=10)
-    command(*args, "run_dir=broken")
+    command(*args, "run_dir=broken", before=fork_ranks)
     assert_same_run("whole", "broken")
 
 

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from forked_ranks import fork_ranks
 from sklearn.kernel_ridge import KernelRidge
 from support import adapt, arguments, command, read_csv, result
 
@@ -110,7 +111,8 @@ def test_the_comparison_is_with_the_model_that_source_only_gives(domains):
 
 def test_the_comparison_on_two_processes(domains):
     more = "backbone.frozen=true", "trainer=ddp_cpu", "run_dir=run"
-    assert "of 21 predictions changed" in command(*arguments(domains, "self_training"), *more).out
+    outcome = command(*arguments(domains, "self_training"), *more, before=fork_ranks)
+    assert "of 21 predictions changed" in outcome.out
     assert result("run")["world_size"] == 2
 
 

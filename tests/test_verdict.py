@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from colours import RECIPES, paint, predictions, run, settings
+from forked_ranks import fork_ranks
 from support import command, read_csv, result
 from test_deployment import assert_onnx_agrees
 
@@ -107,7 +108,7 @@ def test_a_harmful_adaptation_gives_way_to_source_only(monkeypatch):
 
 def test_two_processes_reach_one_verdict():
     own = [setting for setting in settings() if not setting.startswith("trainer.acc")]
-    command("adapt", "source", "target", "run_dir=run", "trainer=ddp_cpu", *own)
+    command("adapt", "source", "target", "run_dir=run", "trainer=ddp_cpu", *own, before=fork_ranks)
     assert (result("run")["world_size"], result("run")["verdict"]) == (2, "reliable")
 
 
