@@ -66,19 +66,21 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
-def install_and_train(requirement, source):
+def install_and_adapt(requirement, source, domains):
     subprocess.run([*PIP, "--target", "installed", requirement], check=True)
     shutil.rmtree(source)
     # -S ignores .pth files, and with them the editable install that would hide a missing file.
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(["installed", *site.getsitepackages()])
     }
-    args = "train", "trainer.max_steps=2", "run_dir=run", "cache_dir=cache"
+    args = "adapt", domains / "source", domains / "target", "run_dir=run", "cache_dir=cache"
+    args += "trainer.max_steps=2", "embedding=float32"
     subprocess.run([sys.executable, "-S", "installed/bin/uda", *args], env=environment, check=True)
     assert result("run")["steps"] == 2
+    assert result("run")["verdict"] in Path("run/report.html").read_text()
 
 
-def test_a_wheel_holds_every_file_and_trains(source):
+def test_a_wheel_holds_every_file_and_adapts(source, domains):
     files = {str(path.relative_to(source)) for path in source.glob("*/**/*") if path.is_file()}
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", source], check=True
@@ -86,11 +88,11 @@ def test_a_wheel_holds_every_file_and_trains(source):
     (wheel,) = Path("dist").glob("*.whl")
     expected = {name if name.startswith("uda/") else f"uda/{name}" for name in files}
     assert expected <= set(zipfile.ZipFile(wheel).namelist())
-    install_and_train(wheel, source)
+    install_and_adapt(wheel, source, domains)
 
 
-def test_an_install_from_a_git_url_trains(source):
+def test_an_install_from_a_git_url_adapts(source, domains):
     git = "git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"
     for args in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
         subprocess.run([*git, *args], check=True)
-    install_and_train(f"git+{source.as_uri()}", source)
+    install_and_adapt(f"git+{source.as_uri()}", source, domains)
