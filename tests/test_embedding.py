@@ -67,6 +67,24 @@ def test_a_run_resumes_in_the_embedding_that_it_began_in(domains):
     assert result("run")["embedding"] == "int8"
 
 
+@pytest.mark.parametrize(
+    ("recipe", "native", "asked", "taken"),
+    [
+        ("quick", "int8", "auto", "int8"),
+        ("best", "int8", "auto", "float32"),
+        ("best", "int8", "int8", "int8"),
+        ("best", "bf16", "auto", "bf16"),
+    ],
+)
+def test_a_pair_takes_int8_only_when_asked(monkeypatch, recipe, native, asked, taken):
+    colours.paint("source"), colours.paint("target", tint=20)
+    monkeypatch.setattr(embedding, "MIN_WEIGHTS", 0)
+    monkeypatch.setattr(embedding, "native_embeddings", lambda device: [native])
+    monkeypatch.setattr(backbones, "build_engine", lambda backbone, *_: backbone)
+    run = colours.run(recipe=recipe, embedding=asked, backbone__pretrained=True)
+    assert run.result["embedding"] == taken
+
+
 def test_a_pair_decodes_each_image_once(monkeypatch):
     colours.paint("source"), colours.paint("target", tint=20)
     decoded, square = [], domain.Sample.square

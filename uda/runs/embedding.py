@@ -33,6 +33,8 @@ def choose_embedding(
         is_heavy = sum(weight.numel() for weight in backbone.parameters()) >= MIN_WEIGHTS
         is_tuned = is_heavy and backbone.pretrained and settings.format_version > 1
         wanted = native_embeddings(device)[0] if is_tuned else "float32"
+        if wanted == "int8" and len(backbone.members) > 1:
+            wanted = "float32"  # A pair is chosen for accuracy, which int8 loses on hard targets.
     if resume_point:
         backbone.embed_in(read_checkpoint(resume_point).get("embedding", "float32"))
     elif wanted != "float32":
