@@ -10,6 +10,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import colours
 import pytest
 from support import ROOT, result
 
@@ -71,13 +72,15 @@ def install_and_adapt(requirement, source, domains):
     shutil.rmtree(source)
     # -S ignores .pth files, and with them the editable install that would hide a missing file.
     environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(["installed", *site.getsitepackages()])
+        "PYTHONPATH": os.pathsep.join(["installed", str(ROOT / "tests"), *site.getsitepackages()])
     }
-    args = "adapt", domains / "source", domains / "target", "run_dir=run", "cache_dir=cache"
-    args += "trainer.max_steps=2", "embedding=float32"
+    args = "adapt", domains / "source", domains / "target", *colours.settings()
+    args += "trainer.max_steps=2", "run_dir=run"
     subprocess.run([sys.executable, "-S", "installed/bin/uda", *args], env=environment, check=True)
     assert result("run")["steps"] == 2
-    assert result("run")["verdict"] in Path("run/report.html").read_text()
+    assert (
+        f"Verdict: <span>{result('run')['verdict']}</span>" in Path("run/report.html").read_text()
+    )
 
 
 def test_a_wheel_holds_every_file_and_adapts(source, domains):
