@@ -7,6 +7,7 @@ transforms, Python loops over classes, and an SVD with d × d projectors.
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,8 @@ def image_batches(folder: Path, batch_size: int, workers: int) -> Iterator[list[
         num_workers=workers,
         persistent_workers=workers > 0,
         pin_memory=torch.cuda.is_available(),
+        # Within a spawned process, workers would be spawned too, and take minutes to start.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
     )
     return itertools.chain.from_iterable(itertools.repeat(loader))
 

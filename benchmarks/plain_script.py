@@ -8,13 +8,16 @@ from torchvision.datasets import ImageFolder
 from transformers import AutoImageProcessor, AutoModel
 
 NAME = "facebook/dinov2-small"
-processor, model = AutoImageProcessor.from_pretrained(NAME), AutoModel.from_pretrained(NAME)
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+processor = AutoImageProcessor.from_pretrained(NAME)
+model = AutoModel.from_pretrained(NAME).to(DEVICE)
 
 
 @torch.no_grad()
 def embed(images: ImageFolder) -> torch.Tensor:
     batches = ([images[row][0] for row in rows] for rows in torch.arange(len(images)).split(32))
-    return torch.cat([model(**processor(b, return_tensors="pt")).pooler_output for b in batches])
+    inputs = (processor(batch, return_tensors="pt").to(DEVICE) for batch in batches)
+    return torch.cat([model(**batch).pooler_output for batch in inputs]).cpu()
 
 
 source, target = map(ImageFolder, sys.argv[1:])

@@ -58,6 +58,7 @@ def fine_tuning(
         "cache_dir": str(cache),
         "trainer.max_steps": steps * (rounds + 1),
         "dataset.steps_per_epoch": 10_000,
+        "dataset.num_workers": 3 if torch.cuda.is_available() else 0,
         **({"dataset.batch_size": batch_size} if batch_size else {}),
         **({"method.intra_start": 0} if name == "drmea" else {}),
     }

@@ -203,7 +203,7 @@ def test_a_compiled_backbone_learns_the_same_weights(domains, monkeypatch):
     compiled_calls, forward = [], Plain.forward
 
     def noting(self, images):
-        compiled_calls.append(torch.compiler.is_compiling())
+        compiled_calls.append((self.training, torch.compiler.is_compiling()))
         return forward(self, images)
 
     monkeypatch.setattr(Plain, "forward", noting)
@@ -211,5 +211,5 @@ def test_a_compiled_backbone_learns_the_same_weights(domains, monkeypatch):
         adapt(domains, backbone__name="tiny.Plain", trainer__compile=on, run_dir=f"run-{on}")
         for on in (False, True)
     )
-    assert any(compiled_calls)
+    assert {training for training, compiled in compiled_calls if compiled} == {True}
     torch.testing.assert_close(state(compiled.folder), state(plain.folder), atol=1e-4, rtol=0)

@@ -43,7 +43,8 @@ def whole_domain_pass(
     size = FEATURES_PER_BATCH if isinstance(inputs, Features) else images_per_batch(device)
     results: list[Tensor] = []
     bar = progress_bar("Evaluating", count)
-    with evaluation_mode(module), torch.no_grad(), bar:
+    # A compiled backbone would compile again for each batch size and precision of these passes.
+    with evaluation_mode(module), torch.no_grad(), torch.compiler.set_stance("force_eager"), bar:
         for start in range(0, count, size * ranks):
             rows = min(size * ranks, count - start)
             share = math.ceil(rows / ranks)
