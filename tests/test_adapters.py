@@ -26,7 +26,7 @@ def tiny_dinov2():
 def tiny_vit():
     import timm
 
-    name = "test_vit"
+    name = "vit_tiny_patch16_224"  # the oldest timm that we allow has no smaller ViT
     torch.save(timm.create_model(name, num_classes=0).state_dict(), "vit.pt")
     return {"backbone.library": "timm", "backbone.name": name, "backbone.weights": "vit.pt"}
 
@@ -47,7 +47,7 @@ def test_each_method_changes_the_linear_layers_by_their_rank_and_nothing_else(do
     assert all("lora_" in name for name in state(run.folder, "last") if "backbone" in name)
 
 
-@pytest.mark.parametrize(("backbone", "size"), [(tiny_dinov2, 28), (tiny_vit, 160)])
+@pytest.mark.parametrize(("backbone", "size"), [(tiny_dinov2, 28), (tiny_vit, 224)])
 def test_the_merged_model_predicts_as_the_adapted_one_and_needs_no_peft(domains, backbone, size):
     settings = {"backbone.pretrained": True, "dataset.image_size": size, "trainer.max_steps": 6}
     run = adapt(domains, "dann", method__lr=0.1, **LORA | backbone() | settings)
