@@ -17,17 +17,17 @@ from torch import Tensor
 from uda.data import Preprocessing, read_domain
 from uda.data.cache import default_cache_dir
 from uda.evaluation.assessment import JUDGE
-from uda.evaluation.embedding import Embed, cached_features
 from uda.evaluation.estimate import estimate
 from uda.evaluation.problems import by_member
 from uda.evaluation.signs import looks_harmful, signs
+from uda.features.cache import Embed, cached_features
 from uda.functional.labelling import Labeller
 from uda.functional.propagation import Problem, reduced
 from uda.networks import bottleneck_head
 from uda.runs.assembly import build_backbone
-from uda.runs.composing import compose, resolved
+from uda.runs.config.compose import compose, resolved
+from uda.runs.config.settings import BackboneSettings, NetworkSettings
 from uda.runs.second_opinion import second_opinion
-from uda.runs.settings import BackboneSettings, NetworkSettings
 
 CUT_DOWN_TO, CUT_DOWN_WEIGHT = (2, 2, 3, 4, 5), 0.05
 COVERAGE = 0.85

@@ -21,10 +21,10 @@ import torch
 from digit_folders import write_class_folders
 from sklearn.datasets import load_digits
 
-from uda.callbacks.storage import read_checkpoint
-from uda.evaluation.records import RunFiles, read_json
-from uda.runs.composing import choices
+from uda.runs.config.compose import choices
 from uda.runs.hardware import can_use
+from uda.storage.checkpoints import read_checkpoint
+from uda.storage.run_files import RunFiles, read_json
 
 ROOT = Path(__file__).parents[1]
 SECONDS = 570

@@ -21,8 +21,8 @@ from torch import nn
 
 import uda
 from uda.data import Domain, Sample
+from uda.data.batches.inputs import Features
 from uda.data.checks import match_classes
-from uda.data.inputs import Features
 from uda.runs.hardware import tune_process
 
 WIDTH, SOURCE_PER_CLASS = 384, 10
@@ -54,7 +54,7 @@ def measure(rows: int, classes: int, settings: dict[str, Any]) -> dict[str, floa
     backbone = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, WIDTH))
     checking, embedding = "uda.runs.assembly.check_task", "uda.runs.assembly.FeatureCache"
     if hasattr(uda, "evaluate"):  # A later release.
-        checking, embedding = "uda.runs.tasks.check_task", "uda.runs.training.cached_features"
+        checking, embedding = "uda.runs.task.check_task", "uda.runs.train.cached_features"
         settings = {"estimate": False} | settings
     with (
         tempfile.TemporaryDirectory() as scratch,

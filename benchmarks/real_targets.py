@@ -13,7 +13,7 @@ from stress_cases import OFFICE, REAL, Case
 from stress_domains import images_in
 from suite import Outcome, Suite, read_rows, show_with_mean, true_class
 
-from uda.data.benchmarks import SHARED
+from uda.data.benchmarks.papers import SHARED
 
 # With answers or unknown classes a run never falls back, so these change no prediction.
 BARE = {"estimate": False, "compare_with_source_only": False}

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from uda.evaluation.records import RunFiles
 from uda.reports.tables import find_runs
+from uda.storage.run_files import RunFiles
 
 LABEL_FREE_SCORES = ("cluster_ami", "information_maximisation", "source_validation_accuracy")
 

@@ -22,10 +22,10 @@ import psutil
 import torch
 
 from uda import UdaError
-from uda.callbacks.storage import read_checkpoint
 from uda.commands.main import main
 from uda.data.demo import demo
-from uda.evaluation.records import RunFiles, read_json
+from uda.storage.checkpoints import read_checkpoint
+from uda.storage.run_files import RunFiles, read_json
 
 # A checkpoint after every step, so that many kills land inside a write.
 SHORT_RUN = "dataset.steps_per_epoch=10 trainer.max_epochs=3 trainer.checkpoint_minutes=0"
@@ -38,11 +38,11 @@ RECIPES = {
 }
 # The call with which each phase begins. Ranks are other processes, so theirs count as start-up.
 PHASES = {
-    "embedding": "uda.runs.training:cached_features",
+    "embedding": "uda.runs.train:cached_features",
     "training": "uda.runs.assembly:build_method",
-    "comparison": "uda.runs.training:train_source_only",
-    "estimate": "uda.runs.training:conclude",
-    "writing": "uda.runs.training:finish",
+    "comparison": "uda.runs.train:train_source_only",
+    "estimate": "uda.runs.train:conclude",
+    "writing": "uda.runs.train:finish",
 }
 FAULTS = "broken files", "stray processes", "different results", "false successes"
 
@@ -50,7 +50,7 @@ FAULTS = "broken files", "stray processes", "different results", "false successe
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
     [
-        *("uda.api", "uda.commands.train", "uda.commands.ranks", "uda.reports.writing", "timm"),
+        *("uda.api", "uda.commands.train", "uda.commands.ranks", "uda.reports.files", "timm"),
         *("sklearn.cluster", "transformers.models.dinov2.modeling_dinov2"),
         "transformers.models.auto.image_processing_auto",
     ]

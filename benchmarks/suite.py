@@ -12,8 +12,8 @@ from stress_domains import images_in, write_domains
 from tabulate import tabulate
 
 import uda
-from uda.evaluation.records import RunFiles, read_json
 from uda.runs.hardware import tune_process
+from uda.storage.run_files import RunFiles, read_json
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,7 @@ from support import VARIANTS, adapt, arguments, assert_same_run, command, read_c
 
 import uda
 from uda.networks import Backbone
-from uda.networks.pairs import Pair
+from uda.networks.committee import Pair
 
 LORA = {"backbone__name": "tiny.Mixer", "backbone__adapter": "lora", "backbone__adapter_rank": 2}
 

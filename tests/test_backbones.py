@@ -21,7 +21,8 @@ import uda
 from uda import UdaError
 from uda.data import PairedDataModule, read_domain
 from uda.methods import SourceOnly
-from uda.networks import Backbone, SynchronisedBackbone, hugging_face
+from uda.networks import Backbone, SynchronisedBackbone
+from uda.networks.backbones import hugging_face
 
 IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}

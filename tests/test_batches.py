@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
-from uda.data.sampling import hold_out, rows_at
-from uda.data.transforms import augment, draw_windows
+from uda.data.batches.sampler import hold_out, rows_at
+from uda.data.batches.transforms import augment, draw_windows
 
 RAW = Preprocessing(8, 12, (0, 0, 0), (1 / 255,) * 3)
 

@@ -13,11 +13,11 @@ from support import OFFICE31, command, needs_office31, result, write_images
 
 from uda import UdaError
 from uda.data import benchmarks
+from uda.data.benchmarks.digits import digits
 from uda.data.checks import match_classes
-from uda.data.digits import digits
-from uda.runs.composing import choices, resolved
-from uda.runs.settings import Settings
-from uda.runs.training import train
+from uda.runs.config.compose import choices, resolved
+from uda.runs.config.settings import Settings
+from uda.runs.train import train
 
 
 def write_tree(root, domains, classes, suffix=".jpg"):

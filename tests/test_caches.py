@@ -6,8 +6,8 @@ from support import write_images
 from tiny import Plain
 
 from uda.data import Preprocessing, read_domain
-from uda.data.inputs import Pixels
-from uda.evaluation.embedding import FeatureCache
+from uda.data.batches.inputs import Pixels
+from uda.features.cache import FeatureCache
 from uda.networks import Backbone
 
 SMALL = Preprocessing(8, 10)

@@ -14,7 +14,7 @@ from torchvision import models
 
 from uda import UdaError
 from uda.networks import Backbone
-from uda.runs.composing import GROUPS, choices
+from uda.runs.config.compose import GROUPS, choices
 
 
 @pytest.mark.parametrize("args", [["--help"], ["train", "--help"]])

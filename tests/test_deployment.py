@@ -14,7 +14,7 @@ from support import TINY, VARIANTS, adapt, command, read_csv, state
 
 import uda
 from uda import methods
-from uda.runs.exporting import export
+from uda.inference.export import export
 
 
 def documented_inputs(paths, settings):

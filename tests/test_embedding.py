@@ -13,10 +13,13 @@ from support import adapt, arguments, command, read_csv, result, write_images
 import uda
 from uda.data import domain
 from uda.evaluation import scores
+from uda.features import precision as embedding
 from uda.functional import labelling
-from uda.inference import parts, prediction
-from uda.networks import backbones, engines
-from uda.runs import assembly, concluding, embedding
+from uda.inference import model as prediction
+from uda.inference import partial_predictions as parts
+from uda.networks.backbones import backbone as backbones
+from uda.networks.backbones import engines
+from uda.runs import assembly, concluding
 
 MIXER = {"backbone__name": "tiny.Mixer", "backbone__frozen": True}
 

@@ -23,9 +23,9 @@ from uda.data import PairedDataModule, Preprocessing, read_domain
 from uda.functional import grassmann_distance
 from uda.methods import SourceOnly
 from uda.networks import Backbone
-from uda.runs import cluster
-from uda.runs.composing import compose, resolved
-from uda.runs.settings import Settings
+from uda.runs import devices
+from uda.runs.config.compose import compose, resolved
+from uda.runs.config.settings import Settings
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU can be used")
 
@@ -97,8 +97,8 @@ def srun(rank):
 def test_a_slurm_task_takes_its_own_gpu(monkeypatch, visible, own):
     monkeypatch.setattr(os, "environ", os.environ | srun(1))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: visible)
-    monkeypatch.setattr(cluster, "can_use", lambda *_: True)
-    placement = cluster.place(Settings.parse(resolved(compose({"trainer": "ddp"}))).trainer)
+    monkeypatch.setattr(devices, "can_use", lambda *_: True)
+    placement = devices.place(Settings.parse(resolved(compose({"trainer": "ddp"}))).trainer)
     assert (placement.device, placement.processes) == (torch.device("cuda", own), 2)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from uda.data.images import open_image
+from uda.data.images.formats import open_image
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,10 @@ import pytest
 from support import write_images
 
 from uda import UdaError
-from uda.data import Task, lists, read_domain
+from uda.data import Task, read_domain
 from uda.data.checks import match_classes
-from uda.data.classes import class_names
+from uda.data.labels.classes import class_names
+from uda.data.readers import tables
 
 A, B = "Real World/ant/00.png", "Real World/bee/01.png"
 
@@ -101,7 +102,7 @@ def test_one_image_with_two_labels_keeps_both_rows(read, caplog):
 
 
 def test_a_list_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(lists, "MAX_ROWS", 2)
+    monkeypatch.setattr(tables, "MAX_ROWS", 2)
     with pytest.raises(UdaError, match="past the limit"):
         read(f"{A} 0\n" * 3)
 

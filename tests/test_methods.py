@@ -10,7 +10,7 @@ from support import OFFICE31, VARIANTS, adapt, needs_office31, read_csv, state
 from tiny import Net, Plain
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
-from uda.data.benchmarks import office31
+from uda.data.benchmarks.papers import office31
 from uda.functional import entropy
 from uda.methods import DANN, DRMEA, RSDA, SourceOnly
 from uda.methods.rsda_schedule import per_epoch, staged

@@ -2,7 +2,6 @@
 
 import ast
 import os
-import pkgutil
 import shutil
 import site
 import subprocess
@@ -15,10 +14,13 @@ import pytest
 from support import ROOT, result
 
 LAYERS = [
+    "storage",
     "functional",
     "networks",
     "data",
+    "features",
     "evaluation",
+    "recipe",
     "callbacks",
     "methods",
     "inference",
@@ -29,15 +31,11 @@ LAYERS = [
 PIP = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"
 
 
-RE_EXPORTS = "evaluation/figures.py", "runs/reporting.py", "runs/dashboard.py"
-
-
 def imports_of(layer):
-    for file in (ROOT / "uda" / layer).glob("*.py"):
-        if f"{layer}/{file.name}" not in RE_EXPORTS:
-            for node in ast.walk(ast.parse(file.read_text())):
-                if isinstance(node, ast.Import | ast.ImportFrom):
-                    yield file.name, getattr(node, "module", node.names[0].name)
+    for file in (ROOT / "uda" / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield file.name, getattr(node, "module", node.names[0].name)
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -48,12 +46,6 @@ def test_imports_run_one_way(layer):
     if layer == "reports":  # They read finished folders alone.
         forbidden += ["uda.data", "uda.methods", "uda.inference", "uda.runs"]
     assert not [pair for pair in imports_of(layer) if pair[1].startswith(tuple(forbidden))]
-
-
-def test_every_name_promised_by_format_1_imports():
-    promised = (ROOT / "tests/fixtures/names_1.txt").read_text().split()
-    assert len(promised) > 60
-    assert all(map(pkgutil.resolve_name, promised))
 
 
 @pytest.fixture

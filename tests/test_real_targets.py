@@ -15,7 +15,7 @@ import uda
 from uda.data import benchmarks
 from uda.evaluation.review import review_order
 from uda.functional.statistics import class_statistics, draw_features
-from uda.runs.exporting import export
+from uda.inference.export import export
 
 
 @pytest.fixture(autouse=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from support import adapt, command, read_csv
 
+from uda.reports.files import figures_of
 from uda.reports.latex import as_latex
 from uda.reports.table_formats import as_markdown
 from uda.reports.tables import build_tables, find_runs
-from uda.runs.reporting import figures_of
 
 TASKS = "A-W", "A-D", "D-A", "W-A", "D-W", "W-D"
 

@@ -8,7 +8,7 @@ from support import adapt, read_csv, state
 from tiny import Net
 
 import uda
-from uda.data.transforms import distort
+from uda.data.batches.transforms import distort
 from uda.methods.bsp import squared_spectral_norm
 from uda.methods.cdan import CDAN, certainty
 from uda.methods.dan import multiple_kernel, squared_mmd
@@ -17,7 +17,7 @@ from uda.methods.mcd import discrepancy
 from uda.methods.mdd import disagreement_loss
 from uda.methods.shot import entropy_of_the_mean, nearest_centroids
 from uda.networks import Backbone
-from uda.runs.composing import compose
+from uda.runs.config.compose import compose
 
 SURE, UNSURE = [50.0, -50.0], [0.0, 0.0]
 

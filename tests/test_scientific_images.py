@@ -16,10 +16,11 @@ from torchvision.transforms import ToTensor
 
 import uda
 from uda import UdaError
-from uda.data import Task, images, read_domain
+from uda.data import Task, read_domain
 from uda.data.checks import check_task
-from uda.data.decoding import Decoding
-from uda.runs.exporting import export
+from uda.data.images import formats
+from uda.data.images.decoding import Decoding
+from uda.inference.export import export
 
 RNG = np.random.default_rng(0)
 COLOUR = RNG.integers(0, 256, (40, 36, 3)).astype(np.uint8)
@@ -129,14 +130,14 @@ def test_an_uncompressed_tiff_is_turned_upright(orientation, scale):
 @pytest.mark.parametrize("values", [COLOUR, np.dstack([COLOUR, GREY]), GREY * np.uint16(257)])
 def test_an_image_read_in_strips_is_the_same(values, monkeypatch):
     save("a.png", values)
-    whole = images.open_image("a.png", square=16)
-    monkeypatch.setattr(images, "STRIP_PIXELS", 250)
-    np.testing.assert_array_equal(images.open_image("a.png", square=16), whole)
+    whole = formats.open_image("a.png", square=16)
+    monkeypatch.setattr(formats, "STRIP_PIXELS", 250)
+    np.testing.assert_array_equal(formats.open_image("a.png", square=16), whole)
 
 
 def test_too_many_values_are_refused_from_the_header(monkeypatch):
     save("x/a.tif", np.zeros((500, 600), "f8"))
-    monkeypatch.setattr(images, "MAX_BYTES", 2_000_000)
+    monkeypatch.setattr(formats, "MAX_BYTES", 2_000_000)
     with pytest.raises(UdaError, match="past the limit of 2 MB"):
         read("x")
 

@@ -14,7 +14,7 @@ from support import CLASSES, write_images
 from uda import UdaError
 from uda.data import Task, read_domain
 from uda.data.checks import check_task
-from uda.data.spellings import near_duplicates
+from uda.data.labels.spellings import near_duplicates
 
 IDS = [f"p{number:02d}" for number in range(6)]
 LABELS = [name for name in CLASSES for _ in range(2)]

@@ -18,8 +18,8 @@ from uda.data import read_domain
 from uda.evaluation import scores
 from uda.evaluation.diagnostics import proxy_a_distance
 from uda.evaluation.metrics import accuracy, class_accuracies, confusion_matrix
-from uda.evaluation.records import RunFiles
 from uda.methods import SourceOnly
+from uda.storage.run_files import RunFiles
 
 
 def predictions(run):

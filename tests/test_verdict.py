@@ -16,8 +16,8 @@ import uda
 from uda.evaluation import assessment
 from uda.evaluation.estimate import Estimate, estimate
 from uda.evaluation.verdict import Findings, judge
+from uda.inference.export import export
 from uda.networks.calibration import Calibration, fit_calibration
-from uda.runs.exporting import export
 
 NONE = torch.zeros(0)
 

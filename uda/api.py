@@ -10,15 +10,15 @@ from torch import nn
 
 from uda.data import read_domain
 from uda.data.custom import are_several
-from uda.evaluation.records import RunFiles
-from uda.inference import evaluating
-from uda.inference.prediction import Model, Prediction, load
+from uda.inference.evaluate import evaluate as score
+from uda.inference.model import Model, Prediction, load
 from uda.methods import Method
 from uda.networks import Backbone
-from uda.runs.cluster import place
-from uda.runs.composing import compose, resolved
-from uda.runs.settings import DOMAINS, Settings
-from uda.runs.training import Run, train
+from uda.runs.config.compose import compose, resolved
+from uda.runs.config.settings import DOMAINS, Settings
+from uda.runs.devices import place
+from uda.runs.train import Run, train
+from uda.storage.run_files import RunFiles
 
 __all__ = ["Model", "Prediction", "Run", "adapt", "evaluate", "load", "predict"]
 
@@ -87,7 +87,7 @@ def evaluate(
     domain = read_domain(images, role="evaluate", **reading)
     model = checkpoint if isinstance(checkpoint, Model) else load(checkpoint)
     file = Path(class_map).expanduser() if class_map else None
-    return evaluating.evaluate(model, domain, file, skip_unreadable)
+    return score(model, domain, file, skip_unreadable)
 
 
 def run(settings: Settings, own_backbone: nn.Module | None = None) -> Run:
@@ -95,14 +95,14 @@ def run(settings: Settings, own_backbone: nn.Module | None = None) -> Run:
     finished = train(settings, own_backbone, _figures)
     is_there = finished.skipped and RunFiles(finished.folder).report.exists()
     if settings.report and not is_there and place(settings.trainer).is_first:
-        from uda.reports.writing import write_page
+        from uda.reports.files import write_page
 
         write_page(finished.folder)
     return finished
 
 
 def _figures(folder: Path) -> Mapping[str, Any]:
-    from uda.reports.writing import figures_of  # Most runs draw nothing, and need no matplotlib.
+    from uda.reports.files import figures_of  # Most runs draw nothing, and need no matplotlib.
 
     return figures_of(folder)
 

@@ -4,7 +4,7 @@ defaults:
   - override /backbone: small_cnn
 
 dataset:
-  _target_: uda.data.digits.digits
+  _target_: uda.data.benchmarks.digits.digits
   name: digits
   root: null
   default_task: M-U

@@ -4,7 +4,7 @@ defaults:
   - override /backbone: resnet50
 
 dataset:
-  _target_: uda.data.benchmarks.imageclef
+  _target_: uda.data.benchmarks.papers.imageclef
   name: imageclef
   root: null
   default_task: I-P

@@ -4,7 +4,7 @@ defaults:
   - override /backbone: resnet50
 
 dataset:
-  _target_: uda.data.benchmarks.office31
+  _target_: uda.data.benchmarks.papers.office31
   name: office31
   root: null
   protocol: closed  # open_set, universal, partial, two_sources

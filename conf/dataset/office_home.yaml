@@ -4,7 +4,7 @@ defaults:
   - override /backbone: resnet50
 
 dataset:
-  _target_: uda.data.benchmarks.office_home
+  _target_: uda.data.benchmarks.papers.office_home
   name: office_home
   root: null
   default_task: Ar-Cl

@@ -4,7 +4,7 @@ defaults:
   - override /backbone: resnet101
 
 dataset:
-  _target_: uda.data.benchmarks.visda
+  _target_: uda.data.benchmarks.papers.visda
   name: visda
   root: null
   default_task: train-validation

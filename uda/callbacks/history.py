@@ -11,7 +11,7 @@ from lightning import Callback
 from lightning.pytorch.loggers import Logger
 
 from uda.errors import UdaError
-from uda.files import write_atomically
+from uda.storage.atomic import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from torch import Tensor
 
-from uda.data.datamodule import PairedDataModule
-from uda.data.inputs import Inputs
+from uda.data.batches.datamodule import PairedDataModule
+from uda.data.batches.inputs import Inputs
 from uda.networks.anchors import Anchors
 from uda.networks.heads import Outputs
 from uda.networks.pseudo_labels import PseudoLabels

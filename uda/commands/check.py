@@ -7,7 +7,7 @@ from omegaconf import DictConfig
 from uda.commands import adapt
 from uda.commands.console import print_error
 from uda.errors import UdaError
-from uda.runs.composing import resolved
+from uda.runs.config.compose import resolved
 
 
 def run(arguments: list[str]) -> None:
@@ -15,9 +15,9 @@ def run(arguments: list[str]) -> None:
 
 
 def _check(config: DictConfig) -> None:
-    from uda.inference.prediction import load
-    from uda.runs.settings import Settings
-    from uda.runs.tasks import load_task
+    from uda.inference.model import load
+    from uda.runs.config.settings import Settings
+    from uda.runs.task import load_task
 
     try:
         settings = Settings.parse(resolved(config))

@@ -8,12 +8,12 @@ from tabulate import tabulate
 
 from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
 from uda.data import Task, read_domain
-from uda.data.reading import Level
+from uda.data.readers.options import Level
 from uda.data.summary import describe
-from uda.files import write_atomically
-from uda.inference.evaluating import evaluate
+from uda.inference.evaluate import evaluate
+from uda.runs.config.settings import Place
 from uda.runs.hardware import tune_process
-from uda.runs.settings import Place
+from uda.storage.atomic import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from uda.commands.options import parse_options, refuse_overwriting
 from uda.errors import UdaError
-from uda.inference.exporting import agreement, check_exportable, export
-from uda.inference.prediction import load
-from uda.runs.settings import Group, Place
+from uda.inference.export import agreement, check_exportable, export
+from uda.inference.model import load
+from uda.runs.config.settings import Group, Place
 
 
 class Options(Group):

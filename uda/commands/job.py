@@ -15,10 +15,10 @@ from uda.commands.starting import import_for_good
 from uda.commands.sweep import record_outcome
 from uda.errors import Stopped, UdaError
 from uda.reports.summary import verdict_lines
-from uda.runs.composing import resolved
+from uda.runs.config.compose import resolved
 
 if TYPE_CHECKING:
-    from uda.runs.training import Run
+    from uda.runs.train import Run
 
 
 def run_job(config: DictConfig) -> None:
@@ -69,9 +69,9 @@ def describe(run: "Run", with_verdict: bool) -> str:
 def _train(config: dict[str, Any]) -> "Run":
     run = import_for_good("uda.api").run
     from uda.commands.ranks import train_on_ranks
-    from uda.runs.cluster import place
+    from uda.runs.config.settings import Settings
+    from uda.runs.devices import place
     from uda.runs.hardware import tune_process
-    from uda.runs.settings import Settings
 
     settings = Settings.parse(config)
     placement = place(settings.trainer)

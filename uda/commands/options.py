@@ -8,14 +8,14 @@ import torch
 from pydantic import ValidationError
 
 from uda.commands.overrides import unquoted
-from uda.data.decoding import Bands, Range
-from uda.data.images import is_image_name
-from uda.data.reading import Patterns, Reading
+from uda.data.images.decoding import Bands, Range
+from uda.data.images.formats import is_image_name
+from uda.data.readers.options import Patterns, Reading
 from uda.errors import UdaError
-from uda.evaluation.records import RunFiles
-from uda.inference.prediction import Model, load
+from uda.inference.model import Model, load
+from uda.runs.config.settings import Group, Place, explain
 from uda.runs.hardware import can_use
-from uda.runs.settings import Group, Place, explain
+from uda.storage.run_files import RunFiles
 
 Options = TypeVar("Options", bound=Group)
 

@@ -4,7 +4,7 @@ import os
 import re
 
 from uda.errors import UdaError
-from uda.runs.composing import quoted
+from uda.runs.config.compose import quoted
 
 PATH_SETTING = re.compile(
     r"\+{0,2}(runs_root|run_dir|ckpt_path|start_from|cache_dir|(backbone(\.second)?|second_opinion)\.weights"

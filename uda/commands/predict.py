@@ -13,15 +13,15 @@ import torch.distributed as dist
 from uda.arguments import Count
 from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
 from uda.commands.ranks import on_ranks
-from uda.data.inspecting import SHOWN_FAULTS
+from uda.data.images.faults import SHOWN_FAULTS
 from uda.errors import UdaError
-from uda.evaluation.records import RunFiles
-from uda.evaluation.spreadsheets import write_csv
-from uda.inference.parts import PartialPredictions, stamp
-from uda.runs.cluster import Placement, place
-from uda.runs.composing import compose, resolved
+from uda.inference.partial_predictions import PartialPredictions, stamp
+from uda.runs.config.compose import compose, resolved
+from uda.runs.config.settings import Place, TrainerSettings
+from uda.runs.devices import Placement, place
 from uda.runs.hardware import tune_process
-from uda.runs.settings import Place, TrainerSettings
+from uda.storage.csv_files import write_csv
+from uda.storage.run_files import RunFiles
 
 log = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ import torch
 
 from uda.callbacks.stopping import STOP_SIGNALS
 from uda.errors import Stopped, UdaError
-from uda.files import write_atomically
-from uda.runs.training import Run
+from uda.runs.train import Run
+from uda.storage.atomic import write_atomically
 
 # How long the first rank may take to close its files and W&B run after another has left.
 GRACE_SECONDS = 20

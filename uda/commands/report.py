@@ -5,15 +5,15 @@ from pathlib import Path
 
 from uda.commands.options import parse_options
 from uda.errors import UdaError
-from uda.evaluation.records import RunFiles
-from uda.evaluation.spreadsheets import write_csv
-from uda.files import write_atomically
+from uda.reports.files import compare_features, write_report
 from uda.reports.latex import as_latex
 from uda.reports.page import png
 from uda.reports.table_formats import as_csv_rows, as_markdown, as_text
 from uda.reports.tables import build_tables, find_runs
-from uda.reports.writing import compare_features, write_report
-from uda.runs.settings import Group, Place
+from uda.runs.config.settings import Group, Place
+from uda.storage.atomic import write_atomically
+from uda.storage.csv_files import write_csv
+from uda.storage.run_files import RunFiles
 
 
 class Options(Group):

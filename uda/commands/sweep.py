@@ -12,7 +12,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from uda.commands.console import is_first_rank
-from uda.files import write_atomically
+from uda.storage.atomic import write_atomically
 
 
 def record_outcome(status: str, detail: str) -> None:

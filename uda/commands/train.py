@@ -20,9 +20,9 @@ from uda.commands.job import run_job
 from uda.commands.overrides import split_arguments
 from uda.commands.sweep import Sweep
 from uda.errors import UdaError
-from uda.files import unwritable
-from uda.runs.composing import GROUPS, choices, compose, in_short
-from uda.runs.shadowing import own_files_kept
+from uda.runs.config.compose import GROUPS, choices, compose, in_short
+from uda.runs.config.own_files import own_files_kept
+from uda.storage.atomic import unwritable
 
 Job = Callable[[DictConfig], None]
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from uda.runs.composing import GROUPS, choices
+from uda.runs.config.compose import GROUPS, choices
 
 COMMANDS = {
     "adapt": """\

@@ -15,9 +15,9 @@ def _work(mailbox: Path) -> None:
     from uda.commands import predict
     from uda.commands.console import configure_console
     from uda.errors import UdaError
-    from uda.files import write_atomically
+    from uda.runs.config.settings import Settings
     from uda.runs.hardware import tune_process
-    from uda.runs.settings import Settings
+    from uda.storage.atomic import write_atomically
 
     configure_console()
     tune_process()

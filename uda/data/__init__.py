@@ -1,10 +1,10 @@
 """From folders, lists and datasets to paired batches."""
 
-from uda.data.batches import PairedBatch
+from uda.data.batches.batch import PairedBatch
+from uda.data.batches.datamodule import PairedDataModule
+from uda.data.batches.transforms import Preprocessing
 from uda.data.custom import read_domain
-from uda.data.datamodule import PairedDataModule
 from uda.data.domain import Domain, Sample, Task
-from uda.data.transforms import Preprocessing
 
 __all__ = [
     "Domain",

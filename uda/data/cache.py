@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from uda.data.domain import DIGEST_BYTES, Sample
 from uda.errors import UdaError
-from uda.files import replacing
 from uda.progress import progress_bar
+from uda.storage.atomic import replacing
 
 SHARD_ROWS = 256
 CHECK_BYTES = 4

@@ -6,8 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from uda.data.answers import match_answers, without_scoring_answers
-from uda.data.classes import (
+from uda.data.domain import Domain, Task
+from uda.data.images.decoding import FULL, Decoding
+from uda.data.images.faults import MISSING, Fault, decoded_as, inspect_images, listing
+from uda.data.images.pixel_ranges import Facts
+from uda.data.labels.answers import match_answers, without_scoring_answers
+from uda.data.labels.classes import (
     UNKNOWN,
     class_names,
     match,
@@ -15,10 +19,6 @@ from uda.data.classes import (
     simplified,
     with_folder_names,
 )
-from uda.data.decoding import FULL, Decoding
-from uda.data.domain import Domain, Task
-from uda.data.inspecting import MISSING, Fault, decoded_as, inspect_images, listing
-from uda.data.ranges import Facts
 from uda.data.summary import describe, warn_of_oddities
 from uda.errors import UdaError
 

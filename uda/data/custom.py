@@ -7,13 +7,13 @@ from typing import Any, get_args
 
 from torch.utils.data import Dataset
 
-from uda.data.classes import composed, joined
 from uda.data.domain import Domain, Sample, Task
-from uda.data.folders import read_folder
-from uda.data.images import is_image_name
-from uda.data.locating import read_list
-from uda.data.reading import Role, shared_reading
-from uda.data.spellings import tidied
+from uda.data.images.formats import is_image_name
+from uda.data.labels.classes import joined
+from uda.data.labels.spellings import tidied
+from uda.data.readers.folders import read_folder
+from uda.data.readers.options import Role, shared_reading
+from uda.data.readers.table_paths import read_list
 from uda.errors import UdaError
 
 
@@ -64,7 +64,5 @@ def read_domain(images: Any, setting: str = "images", **options: Any) -> Domain:
     if is_image_name(path.name) and not os.path.isdir(path):
         return Domain(path.stem, [Sample(str(path))])
     domain = (read_folder if os.path.isdir(path) else read_list)(path, reading)
-    if reading.format_1:
-        return domain.relabelled(map(composed, domain.labels))
     # The labels of other splits are read against the source's classes, once those are known.
     return tidied(domain) if reading.role in ("source", "any") else domain

@@ -9,10 +9,9 @@ from typing import Any
 
 from PIL import Image
 
-from uda.data.datasets import image_of, with_our_loader
-from uda.data.decoding import Decoding
-from uda.data.images import Source, open_image
-from uda.data.reading import shared_reading
+from uda.data.images.decoding import Decoding
+from uda.data.images.formats import Source, open_image
+from uda.data.readers.torch_datasets import image_of, with_our_loader
 from uda.errors import UdaError
 
 DIGEST_BYTES = 16
@@ -103,7 +102,7 @@ class Domain:
         """
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
             raise UdaError(f"{name} must be a folder, a list file, or a dataset with a length.")
-        dataset = dataset if shared_reading().format_1 else with_our_loader(dataset)
+        dataset = with_our_loader(dataset)
         names = getattr(dataset, "classes", None)
         samples = []
         for row in range(len(dataset)):

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 
 from uda.data.domain import Domain, Task
-from uda.data.spellings import near_duplicates
+from uda.data.labels.spellings import near_duplicates
 from uda.errors import some
 
 log = logging.getLogger(__name__)

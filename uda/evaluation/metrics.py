@@ -9,7 +9,7 @@ from torchmetrics.functional.classification import (
     multiclass_confusion_matrix,
 )
 
-from uda.data.datamodule import UNLABELLED, Split
+from uda.data.batches.datamodule import UNLABELLED, Split
 from uda.errors import Diverged
 from uda.evaluation.scores import cluster_ami, effective_classes, information_maximisation
 from uda.networks.heads import Outputs

@@ -1,25 +1,21 @@
 """The one routine through which every whole-domain pass goes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from uda.data.inputs import Features, Inputs
+from uda.data.batches.inputs import Features, Inputs
 from uda.functional.distributed import gather_rows, world
+from uda.networks.running import evaluation_mode, images_per_batch
 from uda.progress import progress_bar
 
 FEATURES_PER_BATCH = 1024
 
 Precision = Callable[[], AbstractContextManager[object]]
-
-
-def images_per_batch(device: torch.device) -> int:
-    """Small batches stay within a CPU's caches; large ones keep a GPU busy."""
-    return 128 if device.type == "cuda" else 8
 
 
 def whole_domain_pass(
@@ -58,14 +54,3 @@ def whole_domain_pass(
                 result[start : start + rows] = (gather_rows(output) if ranks > 1 else output)[:rows]
             bar.update(rows)
     return results
-
-
-@contextmanager
-def evaluation_mode(module: nn.Module) -> Iterator[None]:
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
-        yield
-    finally:
-        for part, training in modes:
-            part.training = training

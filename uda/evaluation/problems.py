@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from uda.data.datamodule import Split
+from uda.data.batches.datamodule import Split
 from uda.functional.propagation import Problem
 
 

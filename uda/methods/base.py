@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arguments
 from uda.callbacks.steps import ends_epoch, starts_step
-from uda.data.batches import LabelledBatch, SourceBatch, Stream, Views
-from uda.data.datamodule import PairedDataModule
-from uda.data.inputs import Features, Inputs
+from uda.data.batches.batch import LabelledBatch, SourceBatch, Stream, Views
+from uda.data.batches.datamodule import PairedDataModule
+from uda.data.batches.inputs import Features, Inputs
 from uda.errors import Diverged, UdaError
-from uda.evaluation.passes import Precision, evaluation_mode, whole_domain_pass
+from uda.evaluation.passes import Precision, whole_domain_pass
 from uda.evaluation.problems import by_member, problem_of
 from uda.functional import inverse_decay
 from uda.functional.distributed import gather_rows
@@ -23,7 +23,8 @@ from uda.functional.propagation import Problem
 from uda.functional.schedules import derive_seed
 from uda.methods.persistence import BackboneLike, Persistent
 from uda.networks import Outputs
-from uda.networks.synchronising import special_norms
+from uda.networks.backbones.sync_batch_norm import special_norms
+from uda.networks.running import evaluation_mode
 
 BatchNorm = Literal["joint", "separate"]
 

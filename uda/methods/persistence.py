@@ -9,13 +9,13 @@ from typing import Any
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from uda.callbacks.storage import FORMAT_VERSION
-from uda.data.decoding import Decoding
-from uda.data.transforms import Preprocessing
+from uda.data.batches.transforms import Preprocessing
+from uda.data.images.decoding import Decoding
 from uda.errors import UdaError
 from uda.networks import Backbone, Head
-from uda.networks.pairs import Pair
-from uda.networks.traced import trace
+from uda.networks.committee import Pair
+from uda.networks.traced_head import trace
+from uda.storage.checkpoints import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
 

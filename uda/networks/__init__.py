@@ -1,9 +1,9 @@
 """Backbones, heads and discriminators."""
 
-from uda.networks.backbones import Backbone
+from uda.networks.backbones.backbone import Backbone
+from uda.networks.backbones.sync_batch_norm import SynchronisedBackbone
 from uda.networks.discriminators import Discriminator, plain_discriminator
 from uda.networks.heads import Head, Outputs, bottleneck_head
-from uda.networks.synchronising import SynchronisedBackbone
 
 __all__ = [
     "Backbone",

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor
 
-from uda.evaluation.records import Curves
 from uda.functional import Mixture, covariance_spectrum, error_bound, error_index
 from uda.functional.schedules import sample_rows
+from uda.storage.run_files import Curves
 
 BLUE, ORANGE, GREY = "#2166ac", "#e0601b", "#888888"
 TSNE_ROWS = 600

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from uda.evaluation.records import RunFiles
+from uda.storage.run_files import RunFiles
 
 # A result of format 1 holds no verdict.
 NO_VERDICT: dict[str, Any] = {

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from uda.errors import UdaError
-from uda.evaluation.records import RunFiles, read_json
+from uda.storage.run_files import RunFiles, read_json
 
 PUBLISHED_AS = {
     "office31": "Office-31",

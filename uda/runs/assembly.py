@@ -9,13 +9,18 @@ from torch import nn
 
 from uda.data import Domain, PairedDataModule, Preprocessing, Task
 from uda.errors import UdaError
-from uda.evaluation.embedding import Embed
+from uda.features.cache import Embed
 from uda.functional.schedules import derive_seed
-from uda.inference.prediction import Model
+from uda.inference.model import Model
 from uda.methods import Method
 from uda.networks import Backbone
-from uda.networks.pairs import MEMBER_SHARE, Pair
-from uda.runs.settings import BackboneSettings, DatasetSettings, MethodSettings, NetworkSettings
+from uda.networks.committee import MEMBER_SHARE, Pair
+from uda.runs.config.settings import (
+    BackboneSettings,
+    DatasetSettings,
+    MethodSettings,
+    NetworkSettings,
+)
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from uda.data.inputs import Features
+from uda.data.batches.inputs import Features
 from uda.errors import UdaError
 from uda.evaluation.assessment import assess
 from uda.evaluation.problems import by_member, given_answers, problem_of
@@ -14,7 +14,7 @@ from uda.evaluation.scores import BLOCK_ROWS
 from uda.evaluation.verdict import cannot_tell
 from uda.functional.labelling import MAX_TARGET_ROWS
 from uda.functional.statistics import Statistics, class_statistics
-from uda.inference.prediction import Model
+from uda.inference.model import Model
 from uda.methods import Method
 from uda.networks.calibration import fit_calibration
 from uda.runs.recall import DRAWN

@@ -10,13 +10,13 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from uda.callbacks.storage import read_checkpoint
 from uda.errors import UdaError
-from uda.evaluation.records import RunFiles, read_json
-from uda.files import PARTIAL, make_folder, unwritable, write_atomically
-from uda.runs.composing import escaped
-from uda.runs.identity import Identity, differences, in_format_1, short_hash
-from uda.runs.settings import MethodSettings
+from uda.runs.config.compose import escaped
+from uda.runs.config.identity import Identity, differences, in_format_1, short_hash
+from uda.runs.config.settings import MethodSettings
+from uda.storage.atomic import PARTIAL, make_folder, unwritable, write_atomically
+from uda.storage.checkpoints import read_checkpoint
+from uda.storage.run_files import RunFiles, read_json
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
 LOCK_PATIENCE_SECONDS = 6

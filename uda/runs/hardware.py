@@ -7,7 +7,7 @@ import platform
 import torch
 
 from uda.errors import UdaError
-from uda.networks.engines import has_bf16
+from uda.networks.backbones.engines import has_bf16
 
 log = logging.getLogger(__name__)
 

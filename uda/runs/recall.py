@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 
 from uda.data import Domain, Sample
+from uda.data.batches.inputs import Features
 from uda.data.domain import DIGEST_BYTES
-from uda.data.inputs import Features
-from uda.evaluation.embedding import Embed
+from uda.features.cache import Embed
 from uda.functional.schedules import derive_seed
 from uda.functional.statistics import Statistics, draw_features
-from uda.inference.prediction import Model
+from uda.inference.model import Model
 from uda.runs.assembly import content_order
 
 MAX_PER_CLASS = 60

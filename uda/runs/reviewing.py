@@ -8,8 +8,8 @@ from torch import Tensor
 from uda.data import PairedDataModule
 from uda.evaluation.problems import given_answers
 from uda.evaluation.review import review_order
-from uda.evaluation.spreadsheets import write_csv
 from uda.evaluation.thumbnails import look_alike_groups, thumbnails
+from uda.storage.csv_files import write_csv
 
 SIDE = 144
 COLUMNS = "path", "prediction", "label"

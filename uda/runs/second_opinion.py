@@ -7,12 +7,12 @@ import torch
 
 from uda.data import Preprocessing
 from uda.errors import UdaError
-from uda.evaluation.embedding import Embed, cached_features
-from uda.inference.prediction import Model
-from uda.networks.engines import Embedding
+from uda.features.cache import Embed, cached_features
+from uda.inference.model import Model
+from uda.networks.backbones.engines import Embedding
 from uda.runs.assembly import create_network
+from uda.runs.config.settings import NetworkSettings
 from uda.runs.recall import with_recall
-from uda.runs.settings import NetworkSettings
 
 # Half the work of 224 pixels, which keeps the estimate a small part of a quick run.
 IMAGE_SIZE = 160

@@ -10,12 +10,12 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.strategies import DDPStrategy
 
-from uda.callbacks.storage import AtomicCheckpointIO
 from uda.errors import UdaError
-from uda.networks.synchronising import SynchronisedBackbone
-from uda.runs.cluster import Placement
+from uda.networks.backbones.sync_batch_norm import SynchronisedBackbone
+from uda.runs.config.settings import TrainerSettings
+from uda.runs.devices import Placement
 from uda.runs.hardware import automatic_precision
-from uda.runs.settings import TrainerSettings
+from uda.storage.checkpoints import AtomicCheckpointIO
 
 
 def build_trainer(

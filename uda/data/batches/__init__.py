@@ -1,0 +1,1 @@
+"""From domains to the paired batches of a training step."""

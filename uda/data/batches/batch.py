@@ -1,0 +1,108 @@
+"""What a training step receives.
+
+Under DDP, `images` is this rank's share, while `labels` and `indices` cover the batch of all
+ranks: `Method.embed` gathers the shares, so that heads and losses see the whole batch.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from uda.data.batches.inputs import Inputs, Pixels
+from uda.data.batches.sampler import rows_at
+from uda.data.batches.transforms import Crop, distort, draw_windows
+from uda.errors import UdaError
+from uda.functional.schedules import derive_seed
+
+Stream = Literal["source", "target", "target_labelled"]
+# A number of weak views, which are the dataset's crop and flip, or the kind of each.
+Views = int | Sequence[Literal["weak", "strong"]]
+
+
+class SourceBatch(NamedTuple):
+    """`images` is [b, ...], or [views, b, ...] for a method that asks for several views."""
+
+    images: Tensor
+    labels: Tensor
+
+
+class TargetBatch(NamedTuple):
+    images: Tensor
+    indices: Tensor
+
+
+class PairedBatch(NamedTuple):
+    """A stream that the method does not read is None."""
+
+    source: SourceBatch
+    target: TargetBatch
+
+
+class LabelledBatch(NamedTuple):
+    """Takes the place of a `PairedBatch` when some target images come with labels to train on."""
+
+    source: SourceBatch
+    target: TargetBatch
+    target_labelled: SourceBatch
+
+
+class Stored(NamedTuple):
+    """One stream on its way to the device: uint8 images with a crop per view, or features.
+
+    A strong view is cropped from its own copy of the images, in `distorted` under its number.
+    """
+
+    inputs: Tensor
+    windows: Tensor | None
+    answers: Tensor
+    distorted: Mapping[int, Tensor]
+
+
+class Feed(NamedTuple):
+    """`answers` [n] go with the rows drawn: their labels, or for the target their numbers."""
+
+    inputs: Inputs
+    answers: Tensor
+    views: Sequence[str]
+
+
+@dataclass
+class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
+    """Item i is this rank's share of batch i."""
+
+    feeds: Mapping[Stream, Feed]
+    batch_size: int
+    crop: Crop
+    flip: bool
+    seed: int
+    rank: int = 0
+    ranks: int = 1
+
+    def __getitem__(self, step: int) -> dict[Stream, Stored] | UdaError:
+        try:
+            return {name: self._draw(feed, name, step) for name, feed in self.feeds.items()}
+        except UdaError as error:  # Raised in a worker, it would arrive inside a traceback.
+            return error
+
+    def _draw(self, feed: Feed, name: str, step: int) -> Stored:
+        rows = rows_at(step, self.batch_size, len(feed.inputs), self.seed, name)
+        share = self.batch_size // self.ranks
+        own = slice(self.rank * share, (self.rank + 1) * share)
+        varies = self.flip or self.crop in ("random", "resized") or list(feed.views) != ["weak"]
+        windows = None
+        if isinstance(feed.inputs, Pixels) and varies:
+            # Drawn for the whole batch, so that an image's crop does not depend on the devices.
+            rng = np.random.default_rng(derive_seed(self.seed, "crop", name, step))
+            how = len(rows), feed.inputs.preprocessing, self.crop, self.flip, rng
+            windows = torch.stack([draw_windows(*how)[own] for _ in feed.views])
+        answers = feed.answers.index_select(0, torch.from_numpy(rows))
+        inputs, distorted = feed.inputs.read(rows[own]), {}
+        for view in (view for view, kind in enumerate(feed.views) if kind == "strong"):
+            seeds = [derive_seed(self.seed, name, step, view, row) for row in range(len(rows))]
+            distorted[view] = torch.stack(list(map(distort, inputs, seeds[own])))
+        return Stored(inputs, windows, answers, distorted)

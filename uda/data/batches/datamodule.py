@@ -1,0 +1,188 @@
+"""One DataModule for any pair of domains."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+
+from uda.data.batches.batch import (
+    Feed,
+    LabelledBatch,
+    PairedBatch,
+    SourceBatch,
+    StepBatches,
+    Stored,
+    Stream,
+    TargetBatch,
+    Views,
+)
+from uda.data.batches.inputs import Inputs, Pixels
+from uda.data.batches.loader import StepLoader
+from uda.data.batches.sampler import StepSampler, hold_out
+from uda.data.batches.transforms import Crop, Preprocessing, augment
+from uda.data.domain import Domain, Sample
+from uda.data.labels.classes import class_names
+from uda.errors import UdaError
+from uda.functional.distributed import world
+from uda.functional.schedules import sample_rows
+
+log = logging.getLogger(__name__)
+
+UNLABELLED = -1
+
+
+class Split(NamedTuple):
+    """`labels` [n] are class numbers, or −1 where there is none that the source knows."""
+
+    domain: Domain
+    inputs: Inputs
+    labels: Tensor
+
+    def sampled(self, limit: int) -> "Split":
+        if len(self.labels) <= limit:
+            return self
+        rows = sample_rows(len(self.labels), limit).tolist()
+        return Split(self.domain.subset(rows), self.inputs.subset(rows), self.labels[rows])
+
+
+class PairedDataModule(LightningDataModule):
+    """Full batches of `batch_size` images from each domain, however unequal their sizes.
+
+    An epoch is `steps_per_epoch` steps, by default one pass over the `epoch_over` domain.
+    With `features`, such as a `FeatureCache`, batches hold backbone features in place of images.
+    Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
+    `splits` holds `target`, and whichever of `source`, `source_validation`, `target_test` and
+    `target_labelled` exist. `streams` says which are served, with the views of each image; a
+    method sets it. `classes` are by default the source's; `has_unknown` says that the last is for
+    images of no other.
+    """
+
+    def __init__(
+        self,
+        source: Domain | None,
+        target: Domain,
+        *,
+        target_test: Domain | None = None,
+        target_labelled: Domain | None = None,
+        classes: Sequence[str] | None = None,
+        has_unknown: bool = False,
+        batch_size: int = 32,
+        steps_per_epoch: int | None = None,
+        epoch_over: Literal["larger", "smaller"] = "larger",
+        preprocessing: Preprocessing = Preprocessing(),
+        crop: Crop = "random",
+        flip: bool = True,
+        holdout: float = 0.0,
+        seed: int = 0,
+        features: Callable[[Sequence[Sample]], Inputs] | None = None,
+        cache_dir: Path | None = None,
+        cache_limit_gb: float = 50.0,
+        num_workers: int = 0,
+    ) -> None:
+        super().__init__()
+        if batch_size < 2:
+            raise UdaError("dataset.batch_size must be at least 2, for batch norm to have a batch.")
+        if not (names := classes or (source and class_names(source))):
+            raise UdaError("With no source, the classes must be given.")
+        self.classes, self.has_unknown = list(names), has_unknown
+        self.decoding = target.decoding
+        self._loader: StepLoader | None = None
+        self.streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
+        self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
+        self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
+
+        def split(domain: Domain) -> Split:
+            if features:
+                return Split(domain, features(domain.samples), self._numbers(domain))
+            pixels = Pixels(domain.samples, preprocessing)
+            if cache_dir:
+                pixels.cache(Path(cache_dir), cache_limit_gb)
+            return Split(domain, pixels, self._numbers(domain))
+
+        domains = {
+            "source": source,
+            "target": target,
+            "target_test": target_test,
+            "target_labelled": target_labelled,
+        }
+        if source:
+            held = hold_out(self._numbers(source).numpy(), holdout, seed)
+            domains["source"] = source.subset(np.flatnonzero(~held))
+            domains["source_validation"] = source.subset(np.flatnonzero(held))
+        self.splits = {name: split(domain) for name, domain in domains.items() if domain}
+        sizes = len(domains["source"] or target), len(target)
+        images = max(sizes) if epoch_over == "larger" else min(sizes)
+        self.steps_per_epoch = steps_per_epoch or math.ceil(images / batch_size)
+
+    def train_dataloader(self) -> Iterable[dict[Stream, Stored]]:
+        rank, ranks = world()
+        batch_size = math.ceil(self.batch_size / ranks) * ranks
+        if batch_size != self.batch_size:
+            log.warning(
+                f"The batch is rounded up to {batch_size}, to divide among {ranks} devices."
+            )
+        feeds = {
+            name: self._feed(name, views)
+            for name, views in self.streams.items()
+            if name in self.splits or name != "target_labelled"
+        }
+        batches = StepBatches(feeds, batch_size, self.crop, self.flip, self.seed, rank, ranks)
+        trainer = self.trainer
+        per_step = trainer.accumulate_grad_batches if trainer else 1
+        steps = StepSampler(
+            self.steps_per_epoch * per_step,
+            lambda: trainer.global_step * per_step if trainer else 0,
+        )
+        on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
+        self._loader = StepLoader(batches, steps, self.num_workers, on_gpu)
+        return self._loader
+
+    def teardown(self, stage: str) -> None:
+        if self._loader:
+            self._loader.close()
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("fit")
+
+    def on_after_batch_transfer(
+        self, batch: Mapping[Stream, Stored], dataloader_idx: int = 0
+    ) -> PairedBatch | LabelledBatch:
+        def finish(name: Stream, kind: type) -> Any:
+            if name not in batch:
+                return None
+            stored, windows, answers, distorted = batch[name]
+            if windows is None:
+                return kind(self.splits[name].inputs.finish(stored), answers)
+            views = [
+                augment(distorted.get(view, stored), window, self.preprocessing)
+                for view, window in enumerate(windows)
+            ]
+            return kind(torch.stack(views) if len(views) > 1 else views[0], answers)
+
+        pair = finish("source", SourceBatch), finish("target", TargetBatch)
+        labelled = finish("target_labelled", SourceBatch)
+        return LabelledBatch(*pair, labelled) if labelled else PairedBatch(*pair)
+
+    def _feed(self, name: Stream, views: Views) -> Feed:
+        if name not in self.splits:
+            raise UdaError(
+                f"This method reads {name} images, and there are none. Set dataset.{name}."
+            )
+        _, inputs, labels = self.splits[name]
+        kinds = ["weak"] * views if isinstance(views, int) else list(views)
+        if kinds != ["weak"] and not isinstance(inputs, Pixels):
+            raise UdaError(
+                f"This method needs {len(kinds)} views of an image, and cached features hold one. "
+                "Set backbone.cache_features=false."
+            )
+        return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, kinds)
+
+    def _numbers(self, domain: Domain) -> Tensor:
+        numbers: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}
+        return torch.tensor([numbers.get(label, UNLABELLED) for label in domain.labels])

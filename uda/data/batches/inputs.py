@@ -1,0 +1,139 @@
+"""What a network is fed for the rows of a domain: resized images, or cached features."""
+
+import itertools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uda.data.batches.transforms import Preprocessing
+from uda.data.cache import RowCache
+from uda.data.domain import Sample
+from uda.data.images.formats import why_unreadable
+from uda.errors import UdaError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Inputs(Protocol):
+    def __len__(self) -> int: ...
+
+    def subset(self, rows: Sequence[int]) -> "Inputs": ...
+
+    def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        """The stored form of these rows, on the CPU."""
+
+    def finish(self, stored: Tensor) -> Tensor:
+        """The network's input in evaluation, on the device that `stored` is on."""
+
+
+class Features:
+    """Backbone features [n, d], held in memory."""
+
+    def __init__(self, features: Tensor) -> None:
+        self.features = features
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def subset(self, rows: Sequence[int]) -> "Features":
+        return Features(self.read(rows))
+
+    def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        return self.features.index_select(0, torch.as_tensor(rows))
+
+    def finish(self, stored: Tensor) -> Tensor:
+        return stored
+
+
+class Pixels:
+    """Images as uint8 squares [n, resize, resize, 3], decoded at each use until `cache`."""
+
+    def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
+        self.samples, self.preprocessing = samples, preprocessing
+        self._cache: RowCache | None = None
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def subset(self, rows: Sequence[int]) -> "Pixels":
+        part = Pixels([self.samples[row] for row in rows], self.preprocessing)
+        part._cache = self._cache
+        return part
+
+    def cache(self, cache_dir: Path, limit_gb: float) -> None:
+        """Decode each image once, for as long as all decoded images fit within the limit."""
+        root, side = cache_dir / "pixels", self.preprocessing.resize
+        cache = RowCache(root / f"v2-{side}", (side, side, 3), np.uint8)
+
+        def has_room(size: int) -> bool:
+            used = sum(shard.stat().st_size for shard in root.glob("v2-*/*.shard"))
+            return used + size <= limit_gb * 1e9
+
+        cache.fill(self.samples, self._decode, "Decoding", has_room)
+        if left := sum(sample not in cache for sample in self.samples):
+            log.warning(
+                f"{left:,} images do not fit in the {limit_gb:g} GB cache and are decoded at "
+                f"every use. Raise cache_limit_gb, or delete {root}."
+            )
+        self._cache = cache
+
+    def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        samples, cache = [self.samples[row] for row in rows], self._cache
+        if cache is None:
+            return torch.from_numpy(self._decode(samples))
+        stored = list(map(cache.read, samples))
+        absent = [sample for sample, row in zip(samples, stored, strict=True) if row is None]
+        decoded = iter(map_in_threads(self._square, absent))
+        return torch.from_numpy(np.stack([next(decoded) if row is None else row for row in stored]))
+
+    def finish(self, stored: Tensor) -> Tensor:
+        return self.preprocessing(stored)
+
+    def batches(self, size: int) -> Iterator[Tensor]:
+        """All rows in order. Each batch is decoded while the one before it is in use."""
+        for batch in batches_ahead(self._square, iter(self.samples), size):
+            yield torch.from_numpy(np.stack([square for _, square in batch]))
+
+    def _square(self, sample: Sample) -> np.ndarray:
+        try:
+            return np.asarray(sample.square(self.preprocessing.resize))
+        except Exception as error:  # Decoders raise many kinds of error on damaged files.
+            raise UdaError(
+                f"Cannot read {sample.path}: {why_unreadable(sample.path, error)}. Restore it, and "
+                "the same command goes on from the last checkpoint."
+            ) from error
+
+    def _decode(self, samples: list[Sample]) -> np.ndarray:
+        return np.stack(map_in_threads(self._square, samples))
+
+
+def map_in_threads(function: Callable[[Sample], T], samples: Sequence[Sample]) -> list[T]:
+    """Pillow and hashlib release the GIL. A user's dataset may not be safe to share, so is not."""
+    if not samples or samples[0].load:
+        return [function(sample) for sample in samples]
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
+        return list(pool.map(function, samples))
+
+
+def batches_ahead(
+    function: Callable[[Sample], T], samples: Iterator[Sample], size: int
+) -> Iterator[list[tuple[Sample, T]]]:
+    """Batches of samples with their `function`, which threads compute one batch ahead."""
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
+
+        def start() -> Iterator[tuple[Sample, T]] | None:
+            batch = list(itertools.islice(samples, size))
+            mapper: Any = map if any(sample.load for sample in batch) else pool.map
+            return zip(batch, mapper(function, batch), strict=True) if batch else None
+
+        coming = start()
+        while coming:
+            batch, coming = list(coming), start()
+            yield batch

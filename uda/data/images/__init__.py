@@ -1,0 +1,1 @@
+"""From a file's bytes to upright 8-bit colours."""

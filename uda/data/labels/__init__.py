@@ -1,0 +1,1 @@
+"""Class names: their spellings, their maps, and the user's answers."""

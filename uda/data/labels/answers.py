@@ -1,0 +1,72 @@
+"""Target images that the user has labelled for training, such as a filled-in review.csv."""
+
+import logging
+import os
+from dataclasses import replace
+from typing import Any
+
+from uda.data.custom import read_domain
+from uda.data.domain import Domain, Sample, Task
+from uda.data.labels.classes import UNKNOWN, misspelt, nearest, simplified, with_folder_names
+from uda.data.labels.spellings import without_marks
+from uda.errors import UdaError, some
+
+log = logging.getLogger(__name__)
+
+
+def read_answers(images: Any, **options: Any) -> Domain | None:
+    """Rows with no label are passed over."""
+    domain = read_domain(images, "dataset.target_labelled", **options)
+    answered = domain.subset(row for row, label in enumerate(domain.labels) if label is not None)
+    for sample in answered.samples:
+        if not sample.load and not os.path.isfile(sample.path):
+            raise UdaError(f"{sample.place}: {sample.path} is missing. Correct or remove the row.")
+    if not answered:
+        log.warning(f"dataset.target_labelled: {domain.name} has no label yet, so it adds nothing.")
+    return answered or None
+
+
+def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[Domain, list[str]]:
+    """The answers in the source's spelling, each image once, and the classes that they add."""
+    answers = without_marks(answers, classes)
+    answers = answers.subset(row for row, label in enumerate(answers.labels) if label is not None)
+    spelling = {simplified(name): name for name in (*classes, *[UNKNOWN] * unknown)}
+    if not any(simplified(label or "") in spelling for label in answers.labels):
+        folders = with_folder_names(answers)
+        answers = folders if set(folders.labels) <= set(classes) else answers
+    added: list[str] = []
+    by_image: dict[bytes, Sample] = {}
+    for sample in answers.samples:
+        given = sample.label or ""
+        label = given if given in classes else spelling.get(simplified(given))
+        if label is None:
+            if not unknown or misspelt(given, spelling.values()):
+                remedy = "a name that differs more" if unknown else "dataset.unknown=true"
+                raise UdaError(
+                    f"{sample.place}: {given} is not a class. The nearest is "
+                    f"{nearest(given, spelling.values())}. A new class needs {remedy}."
+                )
+            added.append(label := spelling.setdefault(simplified(given), given))
+        first = by_image.setdefault(sample.digest, replace(sample, label=label))
+        if first.label != label:
+            raise UdaError(
+                f"{sample.place}: this image is labelled {label} here, and {first.label} at "
+                f"{first.place}. Keep one answer."
+            )
+    if added:
+        log.warning(f"New classes, from dataset.target_labelled: {some(added, 30)}.")
+    # The order of the rows is no part of a run.
+    return replace(answers, samples=[by_image[key] for key in sorted(by_image)]), sorted(added)
+
+
+def without_scoring_answers(task: Task) -> Task:
+    """An image that is trained on with its label counts in no accuracy."""
+    answered = (
+        {sample.digest for sample in task.target_labelled.samples} if task.target_labelled else ()
+    )
+    unscored: dict[str, Any] = {
+        name: split.relabelled(None if s.digest in answered else s.label for s in split.samples)
+        for name, split in task.splits.items()
+        if name in ("target", "target_test")
+    }
+    return replace(task, **unscored)

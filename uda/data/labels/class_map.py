@@ -1,0 +1,89 @@
+"""Renaming, merging and leaving out classes by a CSV file of `from,to`."""
+
+import csv
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from uda.data.domain import Domain, Task
+from uda.data.labels.classes import misspelt, nearest, simplified, with_folder_names
+from uda.data.readers.table_columns import read_label
+from uda.data.readers.tables import SEPARATORS, read_cells, read_lines
+from uda.errors import UdaError, some
+
+log = logging.getLogger(__name__)
+
+
+class Rule(NamedTuple):
+    line: int
+    to: str | None
+
+
+def apply_class_map(task: Task, file: Path) -> Task:
+    """An empty `to` leaves the class's images out. Classes that the file lacks keep their names."""
+    rules = _read_rules(file)
+    splits = {
+        name: split if rules.keys() & set(split.labels) else with_folder_names(split)
+        for name, split in task.splits.items()
+    }
+    found = {label for split in splits.values() for label in split.labels if label}
+    loose = {simplified(name): rule for name, rule in rules.items() if name not in found}
+    by_label = {label: rules.get(label) or loose.get(simplified(label)) for label in found}
+    used = {label: rule for label, rule in by_label.items() if rule}
+    unused = {name: rule for name, rule in rules.items() if rule not in used.values()}
+    # One file serves both domains, and an unlabelled or absent one hides its names from us.
+    in_source = set(splits["source"].labels) if "source" in splits else set()
+    is_hidden = len(unused) > 1 and not (used.keys() | in_source) & set(splits["target"].labels)
+    unnamed = found - used.keys() - {rule.to for rule in rules.values()}
+    _check_unused(file, unused, found, unnamed, excused=is_hidden or not in_source)
+    mapped: dict[str, Any] = {name: _mapped(split, used, file) for name, split in splits.items()}
+    return replace(task, **mapped)
+
+
+def _read_rules(file: Path) -> dict[str, Rule]:
+    lines = read_lines(file)
+    start = next((row for row, line in enumerate(lines) if not line.startswith("sep=")), 0)
+    first = next((line for line in lines[start:] if line.strip()), "")
+    try:
+        rows = list(read_cells(lines, start, max(SEPARATORS, key=first.count)))
+    except csv.Error as error:
+        raise UdaError(f"{file} is not a valid table ({error}). Check its quotes.") from error
+    header = [cell.casefold() for cell in rows[0][1]] if rows else []
+    if not {"from", "to"} <= set(header):
+        raise UdaError(f"{file} must start with the header from,to and have a class on each row.")
+    rules: dict[str, Rule] = {}
+    for line, cells in rows[1:]:
+        if len(cells) <= header.index("to") or any(cells[len(header) :]):
+            raise UdaError(f"{file}, line {line}: write from,to. An empty `to` leaves a class out.")
+        name, to = (read_label(cells[header.index(column)]) for column in ("from", "to"))
+        if not name:
+            raise UdaError(f"{file}, line {line}: `from` is empty. Name a class there.")
+        if name in rules:
+            raise UdaError(
+                f"{file}, line {line}: {name} is mapped on line {rules[name].line} too. Keep one."
+            )
+        rules[name] = Rule(line, to)
+    return rules
+
+
+def _check_unused(
+    file: Path, unused: dict[str, Rule], found: Collection[str], unnamed: set[str], excused: bool
+) -> None:
+    for name, rule in unused.items():
+        if not excused or misspelt(name, unnamed):
+            raise UdaError(
+                f"{file}, line {rule.line}: no domain has the class {name}. The nearest is "
+                f"{nearest(name, found)}. Correct or remove the line."
+            )
+    if unused:
+        log.info(f"{file.name}: no labelled image is of {some(unused)}, so these are passed over.")
+
+
+def _mapped(domain: Domain, rules: dict[str, Rule], file: Path) -> Domain:
+    names: dict[str | None, str | None] = {label: rule.to for label, rule in rules.items()}
+    kept = domain.subset(row for row, label in enumerate(domain.labels) if names.get(label, True))
+    if not kept:
+        raise UdaError(f"{file} leaves out every image of {domain.name}. Give its classes a `to`.")
+    return kept.relabelled(names.get(label, label) for label in kept.labels)

@@ -1,0 +1,1 @@
+"""From folders, tables and torch datasets to domains."""

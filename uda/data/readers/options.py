@@ -1,0 +1,106 @@
+"""The choices behind reading a domain, and those that a run makes for all of its domains."""
+
+import difflib
+import fnmatch
+import functools
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from uda.errors import UdaError
+
+
+def _patterns(value: Any) -> Any:
+    """The command line gives several as [a,b]."""
+    if isinstance(value, str):
+        is_list = re.fullmatch(r"\[([^][]|\[[^][]*\])*\]", value)
+        return [part.strip(" '\"") for part in value[1:-1].split(",")] if is_list else [value]
+    return value or ()
+
+
+Patterns = Annotated[tuple[str, ...], BeforeValidator(_patterns)]
+Level = Literal["first", "last"] | Annotated[int, Field(ge=1)]
+Role = Literal["source", "target", "target_test", "target_labelled", "evaluate", "predict", "any"]
+
+
+class Reading(BaseModel):
+    """`role` is what the domain is for."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    root: Path | None = None
+    domain: str | None = None
+    split: str | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    class_level: Level | None = None
+    include: Patterns = ()
+    exclude: Patterns = ()
+    labels_as_written: bool = False
+    role: Role = "any"
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.role not in ("target", "predict", "any")
+
+    def setting(self, name: str) -> str:
+        """How the user sets this option for this domain."""
+        is_own = self.role in ("evaluate", "predict", "any")
+        return name if is_own else f"dataset.lists.{self.role}.{name}"
+
+    def given(self, options: Mapping[str, Any]) -> "Reading":
+        """This reading, with the options that are not None."""
+        changes = {name: value for name, value in options.items() if value not in (None, (), [])}
+        for name in options.keys() - type(self).model_fields.keys():
+            close = difflib.get_close_matches(name, type(self).model_fields, n=1, cutoff=0)
+            raise UdaError(f"{self.setting(name)} is not a setting. Did you mean {close[0]}?")
+        try:
+            return Reading(**dict(self) | changes)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = self.setting(str(problem["loc"][0]))
+            raise UdaError(f"{name}={problem['input']}: {problem['msg']}.") from error
+
+    def takes(self, path: str) -> bool:
+        """Whether the patterns let in this path within the domain."""
+        path = path.replace("\\", "/")
+        is_in = not self.include or _matches(path, self.include)
+        return is_in and not (self.exclude and _matches(path, self.exclude))
+
+
+OPTIONS = [name for name in Reading.model_fields if name != "role"]
+
+_shared = ContextVar("reading", default=Reading())
+
+
+def shared_reading() -> Reading:
+    return _shared.get()
+
+
+@contextmanager
+def reading_as(reading: Reading) -> Iterator[None]:
+    """A user's loader calls `read_domain` itself, so a run's settings cannot be handed to it."""
+    token = _shared.set(reading)
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def _matches(path: str, patterns: tuple[str, ...]) -> bool:
+    """A pattern may match any run of whole names in the path, and `*` crosses folders."""
+    return bool(_compiled(patterns).match(unicodedata.normalize("NFC", f"/{path}/")))
+
+
+@functools.cache
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    bare = (p.replace("\\", "/").removeprefix("./").strip("/") for p in patterns)
+    forms = {form for pattern in bare for form in (pattern, pattern.replace("**/", ""))}
+    joined = "|".join(fnmatch.translate(f"*/{form}/*") for form in sorted(forms))
+    return re.compile(unicodedata.normalize("NFC", joined))

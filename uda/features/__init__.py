@@ -1,0 +1,1 @@
+"""A frozen backbone's features: their cache and their precision."""

@@ -1,0 +1,85 @@
+"""A model as one file that runs without uda: ONNX, or a `torch.export` program."""
+
+import importlib.util
+import json
+import logging
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from uda.data.images.decoding import FULL
+from uda.errors import UdaError
+from uda.inference.model import Images, Model
+from uda.networks.backbones.engines import quantised
+from uda.storage.atomic import replacing, write_atomically
+
+
+def check_exportable(path: Path, int8: bool = False) -> None:
+    if int8 and path.suffix.lower() != ".onnx":
+        raise UdaError(f"int8=true writes ONNX, so output={path} must end in .onnx.")
+    if path.suffix.lower() not in (".onnx", ".pt2"):
+        raise UdaError(f"output={path} must end in .onnx, or in .pt2 for torch.export.")
+    if path.suffix.lower() == ".onnx" and not importlib.util.find_spec("onnxscript"):
+        raise UdaError("ONNX export needs one more package: pip install onnxscript")
+
+
+def export(model: Model, path: str | Path, int8: bool = False) -> None:
+    """`images` [batch, 3, size, size], normalised → `probabilities` [batch, K].
+
+    `classes`, `preprocessing` and `decoding` travel as JSON: in ONNX's metadata, or as a program's
+    extra files.
+    """
+    check_exportable(path := Path(path), int8)
+    size, device = model.preprocessing.size, next(model.parameters()).device
+    example, shapes = (
+        (torch.zeros(2, 3, size, size, device=device),),
+        ({0: torch.export.Dim.DYNAMIC},),
+    )
+    metadata = {
+        "classes": json.dumps(model.classes),
+        "preprocessing": json.dumps(asdict(model.preprocessing)),
+        "decoding": json.dumps(
+            model.decoding.stored()
+            | {f"{kind}_range": model.decoding.range_of(kind) for kind in FULL}
+        ),
+    }
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The exporters warn of their own internals.
+        if path.suffix.lower() == ".pt2":
+            program = torch.export.export(model.eval(), example, dynamic_shapes=shapes)
+            with replacing(path) as file:
+                torch.export.save(program, file, extra_files=metadata)
+            return
+        graph = torch.onnx.export(
+            model.eval(),
+            example,
+            input_names=["images"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: "batch"},),
+            dynamo=True,
+            verbose=False,
+        )
+    assert graph is not None
+    graph.model.metadata_props.update(metadata)
+    proto = graph.model_proto
+    if int8:
+        del proto.graph.value_info[:]  # The quantiser infers shapes anew, and trips over these.
+    content = proto.SerializeToString()
+    write_atomically(path, quantised(content) if int8 else content)
+
+
+def agreement(model: Model, path: Path, images: Images) -> float:
+    """The share of `images` to which the ONNX file gives the class that `model` predicts."""
+    import onnxruntime
+
+    session, same = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), 0
+    sizes, predictions = model.preprocessing, model.predict_samples(images.samples(), 1, None)
+    for prediction, sample in zip(predictions, images.samples(), strict=True):
+        square = torch.from_numpy(np.array(sample.square(sizes.resize)))
+        (probabilities,) = session.run(None, {"images": sizes(square[None]).contiguous().numpy()})
+        same += model.classes[probabilities.argmax()] == prediction.prediction
+    return same / images.total

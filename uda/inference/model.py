@@ -1,0 +1,232 @@
+"""A trained model on new images, from its checkpoint alone."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from uda.data import Domain, Preprocessing, Sample, read_domain
+from uda.data.batches.inputs import batches_ahead
+from uda.data.images.decoding import Bands, Decoding, Range
+from uda.data.images.faults import for_new_images
+from uda.data.images.formats import why_unreadable
+from uda.data.readers.image_files import walk_images
+from uda.data.readers.options import Reading
+from uda.errors import UdaError
+from uda.features.cache import views_of
+from uda.functional.statistics import Statistics
+from uda.methods import Method
+from uda.networks import Backbone
+from uda.networks.backbones.engines import native_embeddings
+from uda.networks.backbones.libraries import import_subclass
+from uda.networks.calibration import Calibration
+from uda.networks.committee import side_by_side
+from uda.networks.running import images_per_batch
+from uda.networks.traced_head import Traced
+from uda.progress import progress_bar
+from uda.storage.checkpoints import read_checkpoint
+
+RANGE_SAMPLE = 64
+
+
+class Prediction(NamedTuple):
+    """`top` holds the likeliest classes with their probabilities, starting with `prediction`."""
+
+    path: str
+    prediction: str
+    confidence: float
+    top: list[tuple[str, float]]
+
+
+class Images(NamedTuple):
+    """`samples` starts a new pass over them."""
+
+    samples: Callable[[], Iterator[Sample]]
+    total: int
+
+
+class Parts(NamedTuple):
+    """All that a model takes from a method."""
+
+    backbone: Backbone
+    head: nn.Module
+    classes: list[str]
+    preprocessing: Preprocessing
+
+
+class Model(nn.Module):
+    """Normalised images [b, 3, size, size] → class probabilities [b, K]."""
+
+    def __init__(self, method: Method | Parts, stored: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        self.backbone, self.head = method.backbone, method.head
+        self.classes, self.preprocessing = method.classes, method.preprocessing
+        stored = stored or {}
+        self.calibration = Calibration(**stored["calibration"]) if "calibration" in stored else None
+        self.has_unknown: bool = stored.get("has_unknown", False)
+        self.decoding = (
+            Decoding.from_checkpoint(stored) if stored else getattr(method, "decoding", Decoding())
+        )
+        self._range_is_set = False
+        self.statistics: dict[str, Statistics] = stored.get("statistics", {})
+
+    @property
+    def known_classes(self) -> list[str]:
+        return self.classes[:-1] if self.has_unknown else self.classes
+
+    def decode_as(self, pixel_range: Range | None = None, bands: Bands | None = None) -> "Model":
+        """Read new images with this range and these bands, in place of the stored ones."""
+        if pixel_range:
+            self._range_is_set = True
+            self.decoding = replace(
+                self.decoding, integer_range=pixel_range, float_range=pixel_range
+            )
+        if bands:
+            self.decoding = replace(self.decoding, bands=tuple(bands), bands_of_any_image=True)
+        return self
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self._probabilities(self.backbone(images))
+
+    def _probabilities(self, features: torch.Tensor) -> torch.Tensor:
+        logits = self.head(features).logits
+        return self.calibration(features, logits) if self.calibration else logits.softmax(dim=1)
+
+    def predict(
+        self,
+        images: Any,
+        top_k: int = 1,
+        on_unreadable: Callable[[str], None] | None = None,
+        **reading: Any,
+    ) -> Iterator[Prediction]:
+        """Predictions in input order, a batch at a time.
+
+        `images` is a folder, a list file, a dataset, or one image. An unreadable file raises,
+        unless `on_unreadable` is there to take its message. `reading` is for `read_domain`.
+        """
+        if top_k < 1:
+            raise UdaError(f"top_k={top_k}: choose 1 to {len(self.classes)}.")
+        found = self.read(images, **reading)
+        return _with_progress(
+            self.predict_samples(found.samples(), top_k, on_unreadable), found.total
+        )
+
+    def read(self, images: Any, **reading: Any) -> Images:
+        """`images`, to be decoded as this model's were."""
+        every, total = _samples(images, reading)
+        spread = list(itertools.islice(every(), 0, None, math.ceil(total / RANGE_SAMPLE) or 1))
+        decoding = for_new_images(self.decoding, spread, self._range_is_set)
+        return Images(lambda: (replace(sample, decoding=decoding) for sample in every()), total)
+
+    def predict_samples(
+        self, samples: Iterator[Sample], top_k: int, on_unreadable: Callable[[str], None] | None
+    ) -> Iterator[Prediction]:
+        device = next(self.parameters()).device
+        if self.backbone.embedding not in native_embeddings(device):
+            self.backbone.embed_in("float32")
+        for batch in batches_ahead(self._square, samples, images_per_batch(device)):
+            for _, problem in batch:
+                if isinstance(problem, str):
+                    if not on_unreadable:
+                        raise UdaError(f"Cannot read {problem}.")
+                    on_unreadable(problem)
+            if read := [(s.path, square) for s, square in batch if not isinstance(square, str)]:
+                squares = torch.from_numpy(np.stack([square for _, square in read])).to(device)
+                yield from self._predictions([path for path, _ in read], squares, top_k)
+
+    def _square(self, sample: Sample) -> np.ndarray | str:
+        try:
+            return np.asarray(sample.square(self.preprocessing.resize))
+        except Exception as error:  # Decoders raise many kinds of error on damaged files.
+            return f"{sample.path}: {why_unreadable(sample.path, error)}"
+
+    @torch.no_grad()
+    def _predictions(self, paths: list[str], squares: torch.Tensor, top_k: int) -> list[Prediction]:
+        parts = [view.features(squares) for view in views_of(self.backbone, self.preprocessing)]
+        probabilities = self._probabilities(side_by_side(parts) if len(parts) > 1 else parts[0])
+        values, numbers = probabilities.topk(min(top_k, len(self.classes)), dim=1)
+        tops = (
+            [(self.classes[number], value) for number, value in zip(*row, strict=True)]
+            for row in zip(numbers.tolist(), values.tolist(), strict=True)
+        )
+        return [Prediction(path, *top[0], top) for path, top in zip(paths, tops, strict=True)]
+
+
+def load(
+    checkpoint: str | Path,
+    *,
+    device: torch.device | str = "cpu",
+    backbone: nn.Module | None = None,
+    method: type[Method] | None = None,
+    embedding: Literal["float32"] | None = None,
+) -> Model:
+    """The model in a checkpoint, or in a run's folder.
+
+    `backbone` is needed only for a module that cannot be imported by name, and `method` likewise
+    for a class whose head is not stored in traced form. It predicts in the embedding that it was
+    trained on, where the machine has that and `embedding` does not ask for float32.
+    """
+    path = Path(checkpoint).expanduser()
+    stored = read_checkpoint(path / "checkpoints/model.ckpt" if os.path.isdir(path) else path)
+    if "hyper_parameters" not in stored:
+        raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
+    arguments = dict(stored["hyper_parameters"])
+    if backbone is not None:
+        spec = arguments["backbone"]
+        arguments["backbone"] = (
+            backbone if isinstance(backbone, Backbone) else Backbone(backbone, **spec)
+        )
+    parts: Method | Parts
+    try:
+        if "traced_head" in stored and method is None:
+            parts = _traced_parts(stored, arguments["backbone"])
+        else:
+            cls = method or import_subclass(stored["method"], Method, "the checkpoint")
+            parts = cls(**arguments)
+            parts.on_load_checkpoint(stored)
+            parts.load_state_dict(stored["state_dict"])
+    except RuntimeError as error:
+        written = ", ".join(f"{name} {v}" for name, v in stored.get("versions", {}).items())
+        raise UdaError(
+            f"{path} does not fit its network: {' '.join(str(error).split())[:300]}\nTry the "
+            f"libraries that it was written with{f' ({written})' * bool(written)}, or later ones."
+        ) from error
+    parts.backbone.embed_in(embedding or stored.get("embedding", "float32"))
+    return Model(parts, stored).to(device).eval()
+
+
+def _with_progress(predictions: Iterator[Prediction], total: int) -> Iterator[Prediction]:
+    with progress_bar("Predicting", total) as bar:
+        for prediction in predictions:
+            bar.update(1)
+            yield prediction
+
+
+def _traced_parts(stored: dict[str, Any], backbone: Backbone | dict[str, Any]) -> Parts:
+    built = backbone if isinstance(backbone, Backbone) else Backbone.from_spec(backbone)
+    state = {name: v for name, v in stored["state_dict"].items() if name.startswith("backbone.")}
+    nn.ModuleDict({"backbone": built}).load_state_dict(built.readable(state))
+    preprocessing = Preprocessing(**stored["preprocessing"])
+    return Parts(built, Traced(stored["traced_head"]), stored["classes"], preprocessing)
+
+
+def _samples(images: Any, options: dict[str, Any]) -> tuple[Callable[[], Iterator[Sample]], int]:
+    """A folder is walked anew for each pass, so that its paths are never all held."""
+    reading = Reading(role="predict").given(options)
+    if isinstance(images, str | Path) and os.path.isdir(folder := os.path.expanduser(images)):
+        folder = os.path.abspath(folder)
+        if not reading.split and (count := sum(1 for _ in walk_images(folder, reading))):
+            return lambda: map(Sample, walk_images(folder, reading)), count
+    if isinstance(images, list | tuple) and all(isinstance(i, str | Path) for i in images):
+        images = Domain("images", [Sample(os.fspath(path)) for path in images])
+    images = [images] if isinstance(images, Image.Image) else images
+    domain = read_domain(images, role="predict", **options)
+    return lambda: iter(domain.samples), len(domain)

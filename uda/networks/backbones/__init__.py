@@ -1,0 +1,1 @@
+"""Pretrained feature extractors: their libraries, weights, adapters and engines."""

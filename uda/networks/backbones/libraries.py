@@ -1,0 +1,152 @@
+"""Networks without their classifiers, from torchvision, timm, Hugging Face or an import path."""
+
+import difflib
+import pkgutil
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from uda.errors import UdaError
+from uda.networks.backbones import hugging_face
+from uda.networks.backbones.weights import (
+    from_hub,
+    from_torchvision,
+    not_of_this_backbone,
+    read_weights,
+    require_all,
+)
+
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+SIDE_CLASSIFIERS = "AuxLogits", "aux1", "aux2"
+ALSO_ON_THE_HUB = {
+    "resnet50.IMAGENET1K_V1": "timm/resnet50.tv_in1k",
+    "resnet101.IMAGENET1K_V1": "timm/resnet101.tv_in1k",
+}
+
+
+class Built(NamedTuple):
+    network: nn.Module
+    mean: tuple[float, ...] = IMAGENET["mean"]
+    std: tuple[float, ...] = IMAGENET["std"]
+    config: dict[str, Any] | None = None
+
+
+def build(
+    library: str, name: str, download: bool, weights: Path | None = None, format_1: bool = False
+) -> Built:
+    """`format_1` gives the features that its release took, where those were wrong."""
+    match library:
+        case "huggingface":
+            return Built(*hugging_face.built(name, download, weights, not format_1))
+        case "torchvision":
+            built = _torchvision(name, download, rescales=download or not format_1)
+        case "timm":
+            built = _timm(name, download)
+        case "python":
+            built = Built(import_subclass(name, nn.Module, "backbone.name")())
+        case _:
+            raise UdaError(
+                f"backbone.library={library} is not torchvision, timm, huggingface or python."
+            )
+    if weights:  # Its classifier, if any, is passed over.
+        try:
+            missing = built.network.load_state_dict(read_weights(weights), False).missing_keys
+        except RuntimeError as error:
+            raise not_of_this_backbone(weights, error) from error
+        require_all(missing, weights)
+    return built
+
+
+def rebuild(origin: Mapping[str, Any], pretrained: bool) -> nn.Module:
+    """The architecture alone, with no download."""
+    if origin["library"] == "huggingface":
+        return hugging_face.rebuilt(origin["config"])
+    was_downloaded = pretrained and not origin.get("weights")
+    is_format_1 = not (origin["config"] or was_downloaded)
+    return build(origin["library"], origin["name"], False, format_1=is_format_1).network
+
+
+def import_subclass(path: str, base: type, setting: str) -> Any:
+    try:
+        found = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UdaError(
+            f"Cannot import {path}, named by {setting} ({error}). Install its package or put its "
+            "folder on PYTHONPATH."
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UdaError(f"{setting} must name a subclass of {base.__name__}; {path} is not one.")
+    return found
+
+
+def _torchvision(name: str, download: bool, rescales: bool) -> Built:
+    from torchvision import models
+
+    architecture, _, tag = name.partition(".")
+    _require_known(architecture, models.list_models(models), "torchvision")
+    weights = models.get_model_weights(architecture)
+    _require_known(tag := tag or "IMAGENET1K_V1", weights.__members__, "torchvision")
+    network = (
+        _downloaded(architecture, weights[tag]) if download else models.get_model(architecture)
+    )
+    config = None
+    if isinstance(network, models.Inception3 | models.GoogLeNet):
+        # Torchvision sets this only with its own download, and training would return a tuple.
+        network.transform_input, network.aux_logits = rescales, False
+        for side in SIDE_CLASSIFIERS:
+            setattr(network, side, None)
+        network.register_load_state_dict_pre_hook(_without_side_classifiers)
+        config = {"transform_input": True} if rescales else None
+    last = [key for key, module in network.named_modules() if isinstance(module, nn.Linear)]
+    if not last:
+        raise UdaError(f"torchvision's {name} has no linear classifier to remove; use timm's.")
+    network.set_submodule(last[-1], nn.Identity())
+    transform = weights[tag].transforms()
+    return Built(network, tuple(transform.mean), tuple(transform.std), config)
+
+
+def _downloaded(architecture: str, weights: Any) -> nn.Module:
+    """From torchvision's own site, or else from Hugging Face, if that has the same tensors."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from torchvision.models import get_model
+
+    repository = ALSO_ON_THE_HUB.get(name := f"{architecture}.{weights.name}", "")
+    if not (repository and try_to_load_from_cache(repository, "model.safetensors")):
+        with (
+            suppress(UdaError) if repository else nullcontext(),
+            from_torchvision(f"torchvision's {architecture} {weights.name}", weights.url),
+        ):
+            return get_model(architecture, weights=weights)
+    with from_hub(f"{name}, from torchvision and then from Hugging Face,", repository):
+        network = get_model(architecture)
+        network.load_state_dict(
+            read_weights(Path(hf_hub_download(repository, "model.safetensors")))
+        )
+    return network
+
+
+def _without_side_classifiers(_: nn.Module, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+    for name in [n for n in state if n.removeprefix(prefix).startswith(SIDE_CLASSIFIERS)]:
+        del state[name]
+
+
+def _timm(name: str, download: bool) -> Built:
+    import timm
+
+    if ":" not in name:
+        known = timm.list_pretrained() if "." in name else timm.list_models()
+        _require_known(name, known, "timm")
+    repository = name.partition(":")[2] or getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
+    with from_hub(f"timm's {name}", repository if download or ":" in name else None):
+        network = timm.create_model(name, pretrained=download, num_classes=0)
+    settings = timm.data.resolve_model_data_config(network)
+    return Built(network, tuple(settings["mean"]), tuple(settings["std"]))
+
+
+def _require_known(name: str, known: Iterable[str], library: str) -> None:
+    if name not in (names := list(known)):
+        nearest = ", ".join(difflib.get_close_matches(name, names, n=5, cutoff=0))
+        raise UdaError(f"backbone.name: {library} has no {name}. The nearest are {nearest}.")

@@ -1,0 +1,67 @@
+"""Tables, figures and pages from finished runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from uda.errors import UdaError
+from uda.reports.figures import figure_makers, plot_tsne
+from uda.reports.page import figures_on_page, png, render_page
+from uda.reports.tables import find_runs, in_table_order, row_names
+from uda.storage.atomic import write_atomically
+from uda.storage.checkpoints import read_checkpoint
+from uda.storage.run_files import RunFiles, read_json
+
+
+def figures_of(folder: str | Path) -> dict[str, Figure]:
+    """Every figure of a finished run, by name."""
+    run = _finished(folder)
+    return {
+        name: make()
+        for name, make in figure_makers(run.curves(), read_checkpoint(run.diagnostics)).items()
+    }
+
+
+def write_report(folder: str | Path, output: str | Path | None = None) -> Path:
+    """Write figures/*.png and report.html, by default into the run's folder. Returns the page."""
+    pngs = {name: png(figure) for name, figure in figures_of(folder).items()}
+    for name, content in pngs.items():
+        write_atomically(Path(output or folder) / "figures" / f"{name}.png", content)
+    return write_page(folder, output, pngs)
+
+
+def write_page(
+    folder: str | Path, output: str | Path | None = None, drawn: Mapping[str, bytes] | None = None
+) -> Path:
+    """report.html alone, which draws only the figures that it shows."""
+    run, page = _finished(folder), RunFiles(output or folder).report
+    curves, details = run.curves(), read_checkpoint(run.diagnostics)
+    makers = figure_makers(curves, details)
+    shown = [name for name in figures_on_page(curves) if name in makers]
+    pngs = {name: drawn[name] if drawn else png(makers[name]()) for name in shown}
+    html = render_page(read_json(run.result), details, pngs, run.identity_file.read_bytes())
+    write_atomically(page, html)
+    return page
+
+
+def compare_features(runs_root: str | Path, task: str) -> Figure:
+    """The t-SNE of one task, with a column for each row of the table, at its lowest seed."""
+    records, _ = find_runs(Path(runs_root))
+    runs = [record for record in records if record.result["task"] == task]
+    if not runs:
+        tasks = ", ".join(sorted({record.result["task"] for record in records}))
+        raise UdaError(f"No finished run has the task {task}. Choose from {tasks}.")
+    names, several = row_names(runs), len({run.result["backbone"] for run in runs}) > 1
+    columns = {}
+    for settings, seeds in in_table_order(runs).items():
+        run = min(seeds, key=lambda run: run.result["seed"])
+        title = names[settings] + f", {run.result['backbone']}" * several
+        columns[title] = read_checkpoint(RunFiles(run.folder).diagnostics)
+    return plot_tsne(columns)
+
+
+def _finished(folder: str | Path) -> RunFiles:
+    if not (run := RunFiles(folder)).result.exists():
+        raise UdaError(f"{folder} is not a finished run. Its `uda train` command again resumes it.")
+    return run

@@ -1,0 +1,1 @@
+"""A run's settings: composing them, checking them, and the identity that they give."""

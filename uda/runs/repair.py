@@ -1,0 +1,75 @@
+"""A finished run that is asked for again: is it whole, and do its paths still lead anywhere?"""
+
+import csv
+import logging
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from uda.data import Domain
+from uda.errors import UdaError
+from uda.runs.folder import RunFolder
+from uda.storage.atomic import write_atomically
+from uda.storage.checkpoints import is_intact, read_checkpoint, write_tensors
+from uda.storage.csv_files import read_csv, write_csv
+from uda.storage.run_files import read_json
+
+log = logging.getLogger(__name__)
+
+
+def is_whole(folder: RunFolder) -> bool:
+    try:
+        read_json(folder.result)
+    except UdaError:
+        return False
+    return folder.predictions.exists() and is_intact(folder.model)
+
+
+def set_damage_aside(folder: RunFolder) -> None:
+    """Before a finished run's files are written again."""
+    if folder.result.exists():
+        log.warning(f"{folder.path} has lost its model or results, so they are made again.")
+        if folder.model.exists() and not is_intact(folder.model):
+            folder.model.replace(folder.model.with_suffix(".damaged"))
+
+
+def follow_moved_images(folder: RunFolder, target: Domain, config: Mapping[str, Any]) -> None:
+    """The run's identity has shown that these are the same images, in the same order."""
+    paths = [sample.path for sample in target.samples]
+    try:
+        header, *rows = read_csv(folder.predictions)
+        stored = [row[0] for row in rows]
+    except (OSError, ValueError, IndexError, csv.Error):
+        return
+    if list(map(os.path.basename, stored)) != list(map(os.path.basename, paths)):
+        return  # The user has edited the file.
+    if all(old == new or os.path.exists(old) for old, new in zip(stored, paths, strict=True)):
+        return
+    moved = dict(zip(stored, paths, strict=True))
+    try:
+        with folder.claimed():
+            _move_review_and_report(folder, moved)
+            folder.begin(config)
+            write_csv(folder.predictions, header, ([moved[row[0]], *row[1:]] for row in rows))
+        log.info(f"The target has moved, so the paths in {folder.path} now lead to its new place.")
+    except UdaError as error:
+        log.warning(f"The target has moved, and predictions.csv keeps the old paths. {error}")
+
+
+def _move_review_and_report(folder: RunFolder, moved: dict[str, str]) -> None:
+    with suppress(UdaError):
+        details = read_checkpoint(folder.diagnostics)
+        asked = [image["path"] for image in details.get("review", ()) if image["path"] in moved]
+        groups = [group["examples"] for group in details.get("unknown_groups", ())]
+        for images in (details.get("review", ()), details.get("examples", ()), *groups):
+            for image in images:
+                image["path"] = moved.get(image["path"], image["path"])
+        if asked and folder.review.exists():
+            # As text, since the file may hold answers in any spreadsheet's dialect.
+            text = folder.review.read_bytes().decode(errors="surrogateescape")
+            pattern = "|".join(map(re.escape, sorted(asked, key=len, reverse=True)))
+            write_atomically(folder.review, re.sub(pattern, lambda old: moved[old[0]], text))
+        write_tensors(folder.diagnostics, details)
+        folder.report.unlink(missing_ok=True)

@@ -1,0 +1,139 @@
+"""Weights & Biases: one run per job, continued on resume, and never a reason to stop training."""
+
+import logging
+import os
+import shlex
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import Logger
+
+from uda.runs.config.settings import LoggerSettings
+from uda.storage.atomic import write_atomically
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 30
+FINISH_SECONDS = 60  # A third of the notice that the Slurm launcher asks for before a requeue.
+
+Figures = Callable[[Path], Mapping[str, Any]]
+
+
+class Tracker(Logger):
+    """After its first failure it warns and falls silent; metrics.csv still has everything."""
+
+    name, version = "wandb", 0
+
+    def __init__(self, chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._folder = folder
+        self._run: Any = None
+        self._failed = False
+        with self._guard():
+            self._run = _start(chosen, folder, config)
+            # W&B's own step may not go back, which a run resumed from an earlier checkpoint does.
+            self._run.define_metric("*", step_metric="step")
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        if not self._failed:
+            with self._guard():
+                self._run.log({**metrics, "step": step})
+
+    def log_hyperparams(self, *args: Any, **kwargs: Any) -> None:
+        """The whole config was sent at the start."""
+
+    def summarise(self, result: dict[str, Any], figures: Figures | None) -> None:
+        if self._failed:
+            return
+        with self._guard():
+            import wandb
+
+            drawn = figures(self._folder) if figures else {}
+            media = {f"figures/{name}": wandb.Image(figure) for name, figure in drawn.items()}
+            if per_class := result["per_class_accuracy"]:
+                rows = [list(pair) for pair in per_class.items()]
+                media["per_class_accuracy"] = wandb.Table(columns=["class", "accuracy"], data=rows)
+            self._run.log(media | {"step": result["steps"]})
+            numbers = result | result["diagnostics"]
+            self._run.summary.update(
+                {f"result/{name}": v for name, v in numbers.items() if isinstance(v, float)}
+            )
+
+    def close(self, succeeded: bool) -> None:
+        if self._run is not None:
+            with self._guard():
+                self._run.finish(exit_code=0 if succeeded else 1)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._failed = True
+            log.warning(f"W&B failed ({error}). Training goes on, and logs to metrics.csv.")
+
+
+@contextmanager
+def tracking(
+    chosen: LoggerSettings | None, folder: Path, config: Mapping[str, Any]
+) -> Iterator[Tracker | None]:
+    """Closes the W&B run however the job ends, or the next job of a sweep would log into it."""
+    if chosen is None or chosen.name != "wandb":
+        yield None
+        return
+    tracker, succeeded = Tracker(chosen, folder, config), False
+    try:
+        yield tracker
+        succeeded = True
+    finally:
+        tracker.close(succeeded)
+
+
+def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> Any:
+    import wandb
+
+    id_file = folder / "wandb_id"
+    if not id_file.exists():
+        write_atomically(id_file, uuid.uuid4().hex[:16])
+
+    def init(mode: Any) -> Any:
+        return wandb.init(
+            mode=mode,
+            id=id_file.read_text().strip(),
+            resume="allow" if mode == "online" else None,
+            dir=folder,
+            project=chosen.project,
+            entity=chosen.entity,
+            name=folder.name,
+            group=f"{config['experiment_name']}/{config['task']}",
+            job_type=config["method"]["name"],
+            config=dict(config),
+            reinit="create_new",
+            settings=wandb.Settings(
+                silent=True,
+                console="off",
+                init_timeout=CONNECT_SECONDS,
+                finish_timeout=FINISH_SECONDS,
+            ),
+        )
+
+    mode = "offline" if chosen.offline else os.environ.get("WANDB_MODE", "online")
+    if mode == "disabled":
+        return init(mode)
+    if mode == "online" and _has_account():
+        try:
+            return init("online")
+        except wandb.Error as error:
+            log.warning(f"Cannot reach W&B ({error}).")
+    runs = shlex.quote(str(folder / "wandb"))
+    log.info(f"W&B is offline. To upload: wandb login && wandb sync {runs}/offline-run-*")
+    return init("offline")
+
+
+def _has_account() -> bool:
+    import wandb
+
+    return bool(wandb.login(prompt=False, verify=False))

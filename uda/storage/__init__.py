@@ -1,0 +1,1 @@
+"""Files on disk: atomic writes, a run's files, checkpoints, CSV, and older formats."""

@@ -1,0 +1,32 @@
+"""CSV files in which users' text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from uda.storage.atomic import replacing
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Streams `rows`, and replaces `path` only when all are written."""
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
+        writer = csv.writer(text)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+        text.detach()
+
+
+def read_csv(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+        return list(csv.reader(file))
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, float):
+        return f"{value:.6f}"
+    is_formula = isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
+    return f"'{value}" if is_formula and not re.fullmatch(r"-\d+", str(value)) else value
