@@ -291,7 +291,7 @@ def centroid_distance(steps, networks, share):
     return sum(1 - cosine(of_source[k], of_target[k]) for k in of_source.keys() & of_target.keys())
 
 
-def drmea(steps, last_epoch, structure_weight, alignment_weight, top_k, rank):
+def drmea(steps, last_epoch, structure_weight, alignment_weight, top_k, rank, intra_divisor):
     """`last_epoch` is the slice of the steps whose source batches make the anchors."""
     step = steps[-1]
     source_layers, source_logits = manifold(step.weights, step.source)
@@ -314,7 +314,7 @@ def drmea(steps, last_epoch, structure_weight, alignment_weight, top_k, rank):
     return {
         "source": (1, cross_entropy(source_logits, step.labels)),
         "inter": (structure_weight, inter),
-        "intra": (structure_weight, intra),
+        "intra": (structure_weight, intra / intra_divisor),
         "align": (alignment_weight, align),
     }
 

@@ -160,13 +160,18 @@ def test_rsda_mstn():
     assert_step_matches(run, terms, reversal=RAMP)
 
 
-@pytest.mark.parametrize(("top_k", "rank"), [(1, None), (2, 3)])
-def test_drmea(top_k, rank):
+@pytest.mark.parametrize(
+    ("top_k", "rank", "scale", "divisor"),
+    [(1, None, {}, CLASSES), (2, 3, {"intra_scale": "printed"}, 1)],
+)
+def test_drmea(top_k, rank, scale, divisor):
     # Align is divided by the width squared, so narrow layers need a small weight.
     weights = {"structure_weight": 3.0, "alignment_weight": 2.0}
-    run = train(DRMEA, widths=(16, 12), top_k=top_k, rank=rank, **weights)
+    run = train(DRMEA, widths=(16, 12), top_k=top_k, rank=rank, **scale, **weights)
     last_epoch = slice(REFRESHED - EPOCH, REFRESHED)
-    terms = references.drmea(run.steps, last_epoch, top_k=top_k, rank=rank or BATCH - 1, **weights)
+    terms = references.drmea(
+        run.steps, last_epoch, top_k=top_k, rank=rank or BATCH - 1, intra_divisor=divisor, **weights
+    )
     assert_step_matches(run, terms)
 
 

@@ -7,6 +7,7 @@ alignment_weight: 5000.0
 top_k: 1
 rank: null  # null: the batch size less one
 intra_start: 0.3
+intra_scale: per_class  # or printed: Eq. 3 as it stands, not divided by the number of classes
 widths: [1024, 512]
 
 optimizer: ${recipe:optimizer}

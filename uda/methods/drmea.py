@@ -22,7 +22,8 @@ class DRMEA(Method):
     """L = L_source + λ₁·(L_inter + L_intra) + λ₂·L_align, each summed over the two manifold layers.
 
     λ₁ is `structure_weight` and λ₂ `alignment_weight`. L_intra starts after the share `intra_start`
-    of the run. `rank` is the dimension d′ of the aligned subspaces; by default, b − 1.
+    of the run, and is divided by the number of classes unless `intra_scale` is `printed`. `rank` is
+    the dimension d′ of the aligned subspaces; by default, b − 1.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class DRMEA(Method):
         top_k: Count = 1,
         rank: Count | None = None,
         intra_start: Share = 0.3,
+        intra_scale: Literal["per_class", "printed"] = "per_class",
         widths: tuple[Count, Count] = (1024, 512),
         optimizer: Literal["sgd", "adam"] = "adam",
         lr: Positive = 2e-4,
@@ -57,6 +59,7 @@ class DRMEA(Method):
         )
         self.structure_weight, self.alignment_weight = structure_weight, alignment_weight
         self.top_k, self.rank, self.intra_start = top_k, rank, intra_start
+        self.intra_divisor = num_classes if intra_scale == "per_class" else 1
         self.head = manifold_head(self.backbone.width, num_classes, *widths)
         self.anchors: Any = nn.ModuleList(Anchors(num_classes, width) for width in widths)
 
@@ -86,7 +89,7 @@ class DRMEA(Method):
         if self.structure_weight and self.global_step >= round(self.intra_start * self.total_steps):
             p = target.logits.float().softmax(dim=1)
             intra = [intra_class_loss(t, p, a.class_means, self.top_k) for _, t, a in layers]
-            terms["intra"] = self.structure_weight, torch.stack(intra).sum()
+            terms["intra"] = self.structure_weight, torch.stack(intra).sum() / self.intra_divisor
         if self.alignment_weight:
             align = [grassmann_distance(s, t, self.rank) for s, t, _ in layers]
             terms["align"] = self.alignment_weight, torch.stack(align).sum()
