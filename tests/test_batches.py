@@ -4,7 +4,7 @@ import torch
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
 from uda.data.batches.sampler import hold_out, rows_at
-from uda.data.batches.transforms import augment, draw_windows
+from uda.data.batches.transforms import PADDING, augment, draw_windows
 
 RAW = Preprocessing(8, 12, (0, 0, 0), (1 / 255,) * 3)
 
@@ -64,3 +64,12 @@ def test_evaluation_takes_the_normalised_centre():
     square = torch.arange(16, dtype=torch.uint8).view(1, 4, 4, 1).expand(1, 4, 4, 3)
     crop = Preprocessing(2, 4, (5 / 255,) * 3, (2 / 255,) * 3)(square)
     torch.testing.assert_close(crop[0, 1], torch.tensor([[0, 0.5], [2, 2.5]]))
+
+
+def test_the_padding_for_an_apple_gpu_gives_the_same_crops(monkeypatch):
+    squares = torch.randint(256, (500, 12, 12, 3), generator=torch.manual_seed(0)).byte()
+    windows = draw_windows(500, RAW, "resized", True, np.random.default_rng(0))
+    expected = augment(squares, windows, RAW)
+    monkeypatch.setitem(PADDING, "cpu", PADDING["mps"])
+    assert PADDING["mps"] != "border"
+    torch.testing.assert_close(augment(squares, windows, RAW), expected, atol=1e-3, rtol=0)

@@ -6,6 +6,8 @@ import pytest
 import torch
 from support import adapt, read_csv, state
 from tiny import Net
+from torch._subclasses import FakeTensorMode
+from torch.overrides import TorchFunctionMode
 
 import uda
 from uda.data.batches.transforms import distort
@@ -138,3 +140,18 @@ def test_a_strong_view_depends_on_its_seed_alone_and_disturbs_nothing():
     assert square.equal(original) and torch.get_rng_state().equal(generator)
     assert views[3].equal(distort(square, 3))
     assert len({view.numpy().tobytes() for view in views}) >= 18
+
+
+def test_bsp_hands_an_apple_gpu_no_float64():
+    class Copies(TorchFunctionMode):
+        """A copy to the GPU that also narrows reads float64 there."""
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            value = function(*args, **kwargs or {})
+            if isinstance(value, torch.Tensor) and value.device.type == "mps":
+                assert torch.float64 not in (value.dtype, getattr(args[0], "dtype", None))
+            return value
+
+    with FakeTensorMode(), Copies():
+        penalty = squared_spectral_norm(torch.empty(4, 6, device="mps"))
+    assert (penalty.device.type, penalty.dtype) == ("mps", torch.float32)

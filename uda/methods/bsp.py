@@ -36,4 +36,4 @@ def squared_spectral_norm(rows: Tensor) -> Tensor:
     """σ₁², as the largest eigenvalue of the small Gram matrix: [b, d] → []."""
     # A diverged run is then reported by its loss, and not by a failure of the solver.
     gram = with_float64(rows @ rows.T).double().nan_to_num(0, 0, 0)
-    return torch.linalg.eigvalsh(gram)[-1].to(rows)
+    return torch.linalg.eigvalsh(gram)[-1].to(rows.dtype).to(rows.device)

@@ -12,6 +12,8 @@ from torch import Tensor
 
 Crop = Literal["random", "resized", "center", "whole"]
 GREY, MAX_MAGNITUDE = 127, 30
+# Apple's GPUs have no `border`. Windows stay inside the image, where the two agree.
+PADDING = {"mps": "reflection"}
 
 
 @dataclass(frozen=True)
@@ -90,5 +92,6 @@ def augment(squares: Tensor, windows: Tensor, preprocessing: Preprocessing) -> T
         y = windows[:, 1, 1, None] * centres + windows[:, 1, 2, None]
         grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), dim=-1)
         pixels = squares.permute(0, 3, 1, 2).float()
-        crops = F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
+        padding = PADDING.get(squares.device.type, "border")
+        crops = F.grid_sample(pixels, grid, padding_mode=padding, align_corners=False)
         return preprocessing.normalise_(crops)
