@@ -32,7 +32,7 @@ def fit(method, domains, epochs=3, callbacks=(), **options):
         ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
     )
     trainer = lightning.Trainer(
-        accelerator="cpu", max_epochs=epochs, callbacks=list(callbacks), **quiet, **options
+        accelerator="cpu", max_epochs=epochs, callbacks=list(callbacks), **quiet | options
     )
     trainer.fit(method, data)
     return {name: float(value) for name, value in trainer.callback_metrics.items()}

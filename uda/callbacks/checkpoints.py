@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints(StopOnSignal):
-    """Must come after every callback that changes state at the end of a step."""
+    """Must come after `Evaluation`, whose choice it saves."""
 
     def __init__(
         self, path: Path, seconds: float, identity: dict[str, Any], after_save: Callable[[], None]

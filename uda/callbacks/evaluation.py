@@ -4,9 +4,10 @@ import functools
 import math
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Trainer
 from torch import Tensor
 
+from uda.callbacks.ordering import Observer
 from uda.callbacks.protocols import Evaluable
 from uda.callbacks.steps import ends_epoch, ends_step
 from uda.evaluation.metrics import measure
@@ -15,7 +16,7 @@ from uda.evaluation.scores import MAX_CLUSTERS, Selection
 MIN_ROWS, MAX_ROWS, MAX_LOGITS = 5_000, 100_000, 10_000_000
 
 
-class Evaluation(Callback):
+class Evaluation(Observer):
     """Unless `selection` is `last`, keeps the weights of the best epoch; the later one on a tie."""
 
     def __init__(self, selection: Selection = "last") -> None:

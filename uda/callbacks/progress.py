@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Trainer
 
+from uda.callbacks.ordering import Observer
 from uda.progress import progress_bar
 
 SHOWN = {"loss/total": "loss", "target_accuracy": "target", "source_validation_accuracy": "source"}
 
 
-class Progress(Callback):
+class Progress(Observer):
     bar: Any = None
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:

@@ -6,15 +6,16 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from lightning import Callback, Trainer
+from lightning import Trainer
 
+from uda.callbacks.ordering import Observer
 from uda.errors import Stopped
 
 # submitit announces a preemption or a time limit with SIGUSR2.
 STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
 
 
-class StopOnSignal(Callback):
+class StopOnSignal(Observer):
     def __init__(self) -> None:
         self._signal = 0
         self._group: Any = None

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arguments
+from uda.callbacks.ordering import put_observers_last
 from uda.callbacks.steps import ends_epoch, starts_step
 from uda.data.batches.batch import LabelledBatch, SourceBatch, Stream, Views
 from uda.data.batches.datamodule import PairedDataModule
@@ -21,6 +22,7 @@ from uda.functional import inverse_decay
 from uda.functional.distributed import gather_rows
 from uda.functional.propagation import Problem
 from uda.functional.schedules import derive_seed
+from uda.methods.optimizers import restart
 from uda.methods.persistence import BackboneLike, Persistent
 from uda.networks import Outputs
 from uda.networks.backbones.sync_batch_norm import special_norms
@@ -120,6 +122,7 @@ class Method(Persistent):
         if stage == "fit":
             self.data.streams = {"target_labelled": 1, **self.streams}
             self.check_fits(self.hparams, self.num_classes, self.data.batch_size)
+            put_observers_last(self.trainer)
 
     def forward(self, images: Tensor) -> Tensor:
         """Normalised images [b, 3, h, w], or their backbone features → logits [b, K]."""
@@ -178,6 +181,10 @@ class Method(Persistent):
             self._outputs[split] = self.evaluate(self.data.splits[split].inputs, precision)
         return self._outputs[split]
 
+    def forget_outputs(self) -> None:
+        """The weights have changed, so the next `outputs_for` makes a new pass."""
+        self._outputs.clear()
+
     def evaluate(self, inputs: Inputs, precision: Precision = nullcontext) -> Outputs:
         def compute(batch: Tensor) -> list[Tensor]:
             logits, layers = self.head(self._features(batch))
@@ -227,10 +234,7 @@ class Method(Persistent):
         # Under mixed precision, Lightning cannot clip the gradients of a fused optimiser.
         fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
         optimizer = self._optimizer(groups, lr=self.lr, fused=fused)
-        if isinstance(optimizer, torch.optim.SGD) and optimizer.defaults["momentum"]:
-            # Fused SGD leaves these uninitialised if a gradient scaler skips its first step.
-            for _, weight in trained:
-                optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        restart(optimizer)
         return optimizer
 
     def on_train_start(self) -> None:
@@ -241,10 +245,10 @@ class Method(Persistent):
             )
         self.check_optimizers()
         self._total_steps = int(self.trainer.estimated_stepping_batches)
-        self._outputs.clear()
+        self.forget_outputs()
 
     def on_train_end(self) -> None:
-        self._outputs.clear()
+        self.forget_outputs()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         step, trainer = self.global_step, self.trainer
@@ -254,7 +258,7 @@ class Method(Persistent):
             return
         if self.refreshes_at(step):
             self.refresh()
-        self._outputs.clear()
+        self.forget_outputs()
         if not trainer.lr_scheduler_configs:
             for group in trainer.optimizers[0].param_groups:
                 if "lr_scale" in group:

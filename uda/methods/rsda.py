@@ -14,6 +14,7 @@ from uda.data import PairedBatch
 from uda.evaluation.diagnostics import error_rate
 from uda.functional import domain_loss, entropy, inverse_decay, radius_bound, robust_loss
 from uda.methods.base import BackboneLike, BatchNorm, Method
+from uda.methods.optimizers import restart
 from uda.methods.rsda_schedule import Phase, per_epoch, staged
 from uda.networks import Outputs, bottleneck_head, plain_discriminator
 from uda.networks.discriminators import spherical_discriminator
@@ -142,5 +143,5 @@ class RSDA(Method):
         phase = self.phase(self.global_step)
         if phase.stage and phase.step == 0 and starts_step(self.trainer, batch_idx):
             self.load_state_dict(self._initial_state, strict=False)
-            self.trainer.optimizers[0].state.clear()
+            restart(self.trainer.optimizers[0])
         super().on_train_batch_start(batch, batch_idx)
