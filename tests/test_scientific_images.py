@@ -1,5 +1,6 @@
 """Deep values, many bands and several pages, and one preprocessing for every way in."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -87,11 +88,78 @@ def test_bands_are_picked_however_they_are_stored(axis, how, caplog):
     with pytest.raises(UdaError, match="no band 8, only 0 to 7"):
         read("x", bands=(8,))
     if "photometric" in how:
-        np.testing.assert_array_equal(read("x")[0], as_colour(bands[..., 0]))
+        with pytest.raises(UdaError, match=r"a.tif: it is a stack of 8 pages.*dataset.bands="):
+            read("x")
+        np.testing.assert_array_equal(read("x", first_page=True)[0], as_colour(bands[..., 0]))
         assert "further pages or bands" in caplog.text
     else:
         with pytest.raises(UdaError, match=r"a.tif: it has 8 bands.*dataset.bands=\[0,1,2\]"):
             read("x")
+
+
+def test_a_stored_run_reads_a_stack_from_its_first_page_under_the_files_own_digest():
+    save("x/a.tif", np.stack([GREY, GREY // 2]), photometric="minisblack")
+    task, decoding = Task(None, read_domain("x"), classes=["a", "b"]), Decoding(first_page=True)
+    for _ in range(2):  # The second time, the facts are cached.
+        (sample,) = check_task(task, Path("cache"), decoding=decoding).target.samples
+        assert sample.digest == hashlib.sha256(Path("x/a.tif").read_bytes()).digest()[:16]
+        with pytest.raises(UdaError, match="a stack of 2 pages"):
+            read("x")
+    assert Decoding.from_checkpoint({"decoding": decoding.stored()}) == Decoding()
+
+
+@pytest.mark.parametrize(("second", "kind"), [(GREY[::2, ::2], 0), (GREY, 1)])
+def test_a_thumbnail_makes_no_stack(second, kind):
+    save("x/a.tif", GREY)
+    save("x/a.tif", second // 2, append=True, subfiletype=kind)
+    np.testing.assert_array_equal(read("x")[0], as_colour(GREY))
+
+
+@pytest.mark.parametrize("mode", ["1", "P", "CMYK"])
+def test_a_page_is_picked_from_a_stack_in_any_colour_mode(mode):
+    Path("x").mkdir()
+    first, second = (Image.fromarray(grey).convert(mode) for grey in (GREY // 2, GREY))
+    first.save("x/a.tif", save_all=True, append_images=[second])
+    with pytest.raises(UdaError, match="a stack of 2 pages"):
+        read("x")
+    bands = (3, 4, 5) if mode == "CMYK" else (1,)
+    np.testing.assert_array_equal(read("x", bands=bands)[0], second.convert("RGB"))
+
+
+@pytest.mark.parametrize("how", [{"imagej": True}, {"imagej": True, "byteorder": ">"}, {}])
+def test_a_stack_that_describes_only_its_first_page(how):
+    stack = RNG.integers(0, 256, (5, 40, 36)).astype("u2")
+    save("x/a.tif", stack, truncate=True, **how)
+    np.testing.assert_array_equal(read("x", bands=(4, 0, 2))[0], np.dstack(stack[[4, 0, 2]]))
+    with pytest.raises(UdaError, match="a stack of 5 pages"):
+        read("x")
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("u1", 255), ("u2", 1023), ("u2", 65535), ("f4", 1)])
+def test_a_tiff_whose_zero_is_white(dtype, top):
+    values = (255 - GREY) / 255 * top
+    save(
+        "x/a.tif", (values if top == 1 else values.round()).astype(dtype), photometric="miniswhite"
+    )
+    np.testing.assert_array_equal(read("x")[0], as_colour(GREY))
+
+
+def test_signed_bytes_do_not_wrap():
+    save("x/a.tif", np.array([[-128, -1, 0, 127]], "i1"))
+    assert read("x")[0][0, :, 0].tolist() == [0, 127, 128, 255]
+
+
+@pytest.mark.parametrize("kind", ["grey", "colour", "palette", "bilevel"])
+def test_a_big_endian_bigtiff(kind):
+    reds = np.outer([257, 0, 0], range(256)).astype("u2")
+    values, how, expected = {
+        "grey": (GREY, {}, as_colour(GREY)),
+        "colour": (COLOUR, {}, COLOUR),
+        "palette": (GREY, {"colormap": reds}, as_colour(GREY) * [1, 0, 0]),
+        "bilevel": (GREY > 99, {"photometric": "miniswhite"}, as_colour(255 * (GREY <= 99))),
+    }[kind]
+    save("x/a.tif", values, bigtiff=True, byteorder=">", **how)
+    np.testing.assert_array_equal(read("x")[0], expected)
 
 
 def test_a_fourth_band_that_is_only_marked_as_alpha_needs_the_setting():

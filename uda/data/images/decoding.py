@@ -42,13 +42,15 @@ class Decoding:
 
     `bands` count from 0, through the pages too: one is grey, three are colours, and a fourth is
     transparency. They apply to files of several pages or over three bands, and with
-    `bands_of_any_image` to all that have them.
+    `bands_of_any_image` to all that have them. A stack of pages needs `bands`, unless `first_page`
+    is on, as it is only for stored runs that began by reading that page alone.
     """
 
     integer_range: Range | None = None
     float_range: Range | None = None
     bands: tuple[int, ...] | None = None
     bands_of_any_image: bool = False
+    first_page: bool = False
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Mapping[str, Any]) -> "Decoding":
@@ -57,7 +59,7 @@ class Decoding:
         return cls(**checkpoint["decoding"])
 
     def stored(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "first_page"}
 
     def chosen(self, kind: Kind) -> Range | None:
         return self.integer_range if kind == "integer" else self.float_range

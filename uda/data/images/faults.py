@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uda.data.batches.inputs import map_in_threads
 from uda.data.cache import SHARD_ROWS, RowCache
 from uda.data.domain import DIGEST_BYTES, Domain, Sample
 from uda.data.images.decoding import Decoding, NeedsBands
 from uda.data.images.formats import why_unreadable
 from uda.data.images.pixel_ranges import Facts, difference, facts_of, fitted, notes_on
+from uda.data.threads import map_in_threads
 from uda.errors import UdaError
 from uda.progress import progress_bar
 
@@ -35,7 +35,7 @@ class Fault(NamedTuple):
 def inspect_images(domain: Domain, decoding: Decoding, cache_dir: Path) -> list[Facts | Fault]:
     """A file is decoded for this once in its life."""
     key = hashlib.sha256(repr(replace(decoding, integer_range=None, float_range=None)).encode())
-    folder = cache_dir / "facts" / f"v1-{key.hexdigest()[:12]}"
+    folder = cache_dir / "facts" / f"v2-{key.hexdigest()[:12]}"
     known, found = RowCache(folder, (len(Facts._fields),), np.float64), list[Facts | Fault]()
     with progress_bar(f"Checking {domain.name}", len(domain)) as bar:
         for start in range(0, len(domain), SHARD_ROWS):
@@ -88,8 +88,10 @@ def listing(faults: Sequence[Fault]) -> str:
     lines = []
     for kind, limit, rest in ((damaged, SHOWN_FAULTS, ""), (missing, SHOWN_MISSING, " missing")):
         for sample, reason in kind[:limit]:
-            lines.append(f"  {sample.path}: {reason}" + f" ({sample.place})" * bool(sample.row))
-        lines += [f"  and {len(kind) - limit:,} more{rest}"] * (len(kind) > limit)
+            place = f" ({sample.place})" if sample.row else ""
+            lines.append(f"  {sample.path}: {reason}{place}")
+        if len(kind) > limit:
+            lines.append(f"  and {len(kind) - limit:,} more{rest}")
     return "\n".join(lines)
 
 

@@ -32,12 +32,16 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class Decoded(NamedTuple):
-    """Upright pixels in their own depth. Deep ones are an array [h, w, c]."""
+    """Upright pixels in their own depth. Deep ones are an array [h, w, c].
+
+    In a negative, the lowest value is white. It is inverted once its range is known.
+    """
 
     pixels: Image.Image | np.ndarray
     is_picked: bool = False
     has_unread_bands: bool = False
     is_turned_tiff: bool = False
+    is_negative: bool = False
 
 
 def is_image_name(name: str) -> bool:
@@ -51,12 +55,12 @@ def open_image(
     square: int | None = None,
 ) -> Image.Image:
     """With `at_least`, it may come back shrunk to that side. With `square`, it has that side."""
-    with decoded(source, decoding, at_least) as (pixels, *_):
+    with decoded(source, decoding, at_least) as (pixels, *_, is_negative):
         width, height = pixels.size if isinstance(pixels, Image.Image) else pixels.shape[1::-1]
         size = (square, square) if square else (width, height)
         rows = max(1, STRIP_PIXELS // width)
         if rows >= height:
-            image = _to_rgb(pixels, decoding)
+            image = _to_rgb(pixels, decoding, is_negative)
             return image.resize(size, Image.Resampling.BILINEAR) if square else image
         if at_least and (scale := at_least / min(size)) < 1:
             size = round(width * scale), round(height * scale)
@@ -65,7 +69,7 @@ def open_image(
         for top in range(0, height, rows):
             box = 0, top, width, min(top + rows, height)
             part = pixels.crop(box) if isinstance(pixels, Image.Image) else pixels[top : box[3]]
-            strip = _to_rgb(part, decoding)
+            strip = _to_rgb(part, decoding, is_negative)
             narrowed.paste(
                 strip.resize((size[0], strip.height), Image.Resampling.BILINEAR), box[:2]
             )
@@ -140,7 +144,9 @@ def _read(
     else:
         result = _read_with_pillow(Image.open(file), decoding, admit, at_least)
     return result._replace(
-        has_unread_bands=tiff.has_unread_bands, is_turned_tiff=tiff.orientation > 4
+        has_unread_bands=tiff.has_unread_bands,
+        is_turned_tiff=tiff.orientation > 4,
+        is_negative=tiff.is_negative,
     )
 
 
@@ -176,10 +182,13 @@ def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
     return values[:, ::-1] if orientation in (2, 3, 6, 7) else values
 
 
-def _to_rgb(pixels: Image.Image | np.ndarray, decoding: Decoding) -> Image.Image:
+def _to_rgb(pixels: Image.Image | np.ndarray, decoding: Decoding, is_negative: bool) -> Image.Image:
     """Transparency is laid on white."""
     if isinstance(pixels, np.ndarray):
         values = decoding.to_bytes(pixels)
+        if is_negative:
+            colours = 1 if values.shape[2] < 3 else 3
+            values = np.dstack([255 - values[..., :colours], values[..., colours:]])
         pixels = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
     if pixels.has_transparency_data:
         white = Image.new("RGBA", pixels.size, "white")

@@ -27,6 +27,7 @@ class Facts(NamedTuple):
     is_picked: float = False
     has_unread_bands: float = False
     is_turned_tiff: float = False
+    is_negative: float = False
 
     @property
     def kind(self) -> Kind | None:
@@ -101,8 +102,9 @@ def notes_on(decoding: Decoding, facts: Sequence[Facts], name: str) -> list[str]
         )
     kinds = sorted({fact.kind for fact in facts if fact.kind})
     notes = [f"{kind} pixels: {shown(decoding.range_of(kind))} is black to white" for kind in kinds]
-    is_picked = any(fact.is_picked for fact in facts)
-    return notes + [f"bands {', '.join(map(str, decoding.bands or ()))}"] * is_picked
+    if any(fact.is_picked for fact in facts):
+        notes.append(f"bands {', '.join(map(str, decoding.bands or ()))}")
+    return notes
 
 
 def difference(decoding: Decoding, fact: Facts) -> str:
@@ -112,6 +114,7 @@ def difference(decoding: Decoding, fact: Facts) -> str:
         is_scaled and fact.kind and tuple(map(float, decoding.range_of(fact.kind))),
         fact.is_picked and decoding.bands,
         fact.is_turned_tiff and "upright",
+        fact.is_negative and fact.kind and "inverted",
     )
     return " ".join(str(part) for part in parts if part)
 

@@ -1,0 +1,28 @@
+"""Work on many images at once."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from uda.data.domain import Sample
+
+T = TypeVar("T")
+MAX_THREADS = 16
+
+
+def map_in_threads(function: Callable[[Sample], T], samples: Sequence[Sample]) -> list[T]:
+    """Pillow and hashlib release the GIL. A user's dataset may not be safe to share, so is not."""
+    if not samples or samples[0].load or thread_count() == 1:
+        return [function(sample) for sample in samples]
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(function, samples))
+
+
+def thread_count() -> int:
+    """As many as torch uses, or would use if it were imported."""
+    if torch := sys.modules.get("torch"):
+        return min(torch.get_num_threads(), MAX_THREADS)
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min((int(asked) if asked.isdigit() else os.cpu_count()) or 1, MAX_THREADS)
