@@ -1,5 +1,6 @@
 """Failures that are not bugs, and so end in a message instead of a traceback."""
 
+import difflib
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,19 @@ def some(names: Iterable[str], limit: int = 8) -> str:
     names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def nearest(name: str, known: Iterable[str], at_least: float = 0) -> str | None:
+    """The one of `known` most like `name`, whatever its case. Likeness runs from 0 to 1."""
+    spellings = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name.casefold(), spellings, n=1, cutoff=at_least)
+    return spellings[close[0]] if close else None
+
+
+def did_you_mean(name: str, known: Iterable[str], prefix: str = "", at_least: float = 0) -> str:
+    """A sentence to end a message with, after a space, or nothing if no name is near enough."""
+    close = nearest(name, known, at_least)
+    return f" Did you mean {prefix}{close}?" if close else ""
 
 
 @contextmanager

@@ -1,23 +1,38 @@
 """Progress bars that stay out of the way of short work and of log files."""
 
+import os
 import sys
 from typing import Any
 
-from lightning.pytorch.utilities import rank_zero_only
 from tqdm.auto import tqdm
+
+RANK_VARIABLES = "RANK", "LOCAL_RANK", "SLURM_PROCID"
+
+
+class _LogLines:
+    """A log file cannot redraw a bar, so each state gets a line of its own."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+
+    def flush(self) -> None:
+        pass
 
 
 def progress_bar(description: str, total: int | None, unit: str = "image", done: int = 0) -> Any:
-    interactive = sys.stderr.isatty()
+    """Only the first rank shows one."""
+    style: dict[str, Any] = {"dynamic_ncols": True, "delay": 1, "mininterval": 0.2}
+    if not sys.stderr.isatty():
+        style = {"file": _LogLines(), "position": 0, "ncols": 0, "delay": 5, "mininterval": 30}
+    rank = next((os.environ[name] for name in RANK_VARIABLES if name in os.environ), "0")
     return tqdm(
         desc=description,
         total=total,
         initial=done,
         unit=unit,
         leave=False,
-        dynamic_ncols=True,
-        delay=1 if interactive else 5,
-        mininterval=0.2 if interactive else 10,
         maxinterval=60,
-        disable=getattr(rank_zero_only, "rank", 0) != 0,
+        disable=rank != "0",
+        **style,
     )

@@ -10,16 +10,10 @@ dataset:
   target: null
   holdout: 0.1
   freezes_backbone: true
-  lists:  # How to read each domain, where it differs from the others.
-    source: &reading
-      root: null
-      domain: null
-      split: null
-      path_column: null
-      label_column: null
-      class_level: null
-      include: null
-      exclude: null
-    target: *reading
-    target_labelled: *reading
-    target_test: *reading
+  # How to read one domain: root, domain, split, path_column, label_column, and any of
+  # class_level, include, exclude, labels_as_written and encoding where it differs from the others.
+  lists:
+    source: {}
+    target: {}
+    target_labelled: {}
+    target_test: {}

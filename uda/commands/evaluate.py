@@ -8,7 +8,6 @@ from tabulate import tabulate
 
 from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
 from uda.data import Task, read_domain
-from uda.data.readers.options import Level
 from uda.data.summary import describe
 from uda.inference.evaluate import evaluate
 from uda.runs.config.settings import Place
@@ -21,9 +20,6 @@ log = logging.getLogger(__name__)
 class Options(ImageOptions):
     output: Place = Path("evaluation.json")
     class_map: Place | None = None
-    label_column: str | None = None
-    class_level: Level | None = None
-    labels_as_written: bool = False
 
 
 def run(arguments: list[str]) -> None:

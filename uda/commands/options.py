@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from uda.commands.overrides import unquoted
 from uda.data.images.decoding import Bands, Range
 from uda.data.images.formats import is_image_name
-from uda.data.readers.options import Patterns, Reading
+from uda.data.readers.options import OPTIONS, ReadingOptions
 from uda.errors import UdaError
 from uda.inference.model import Model, load
 from uda.runs.config.settings import Group, Place, explain
@@ -20,18 +20,12 @@ from uda.storage.run_files import RunFiles
 Options = TypeVar("Options", bound=Group)
 
 
-class ImageOptions(Group):
+class ImageOptions(ReadingOptions, Group):
     """A model, and images to run it on."""
 
     checkpoint: Place
     images: Place
     skip_unreadable: bool = False
-    root: Place | None = None
-    domain: str | None = None
-    split: str | None = None
-    path_column: str | None = None
-    include: Patterns = ()
-    exclude: Patterns = ()
     pixel_range: Range | None = None
     bands: Bands | None = None
     device: str = "auto"
@@ -39,7 +33,7 @@ class ImageOptions(Group):
 
     @property
     def reading(self) -> dict[str, Any]:
-        return self.model_dump(include=set(Reading.model_fields))
+        return self.model_dump(include=set(OPTIONS))
 
     def load_model(self) -> Model:
         forced = None if self.embedding == "auto" else self.embedding

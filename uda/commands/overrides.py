@@ -3,6 +3,7 @@
 import os
 import re
 
+from uda.data.readers.options import SharedOptions
 from uda.errors import UdaError
 from uda.runs.config.compose import quoted
 
@@ -11,6 +12,8 @@ PATH_SETTING = re.compile(
     r"|dataset\.(root|source|target|target_test|target_labelled|class_map|lists\.\w+\.root))"
 )
 TEXT_SETTING = re.compile(r"\+{0,2}dataset\.(lists\.\w+\.)?(include|exclude|(path|label)_column)")
+# The reading options are declared in Python alone, so Hydra is told to add them.
+READING_SETTING = re.compile(rf"dataset\.(lists\.\w+\.\w+|{'|'.join(SharedOptions.model_fields)})")
 PATH_FLAGS = ("--config-path", "-cp", "--config-dir", "-cd")
 VALUE_FLAGS = (
     *PATH_FLAGS,
@@ -65,6 +68,8 @@ def _literal_path(override: str) -> str:
         return f"{key}=null"
     if key.startswith("trainer."):  # Any argument of Lightning's is a setting, listed or not.
         return f"++{override}"
+    if READING_SETTING.fullmatch(key):
+        key, override = f"++{key}", f"++{override}"
     if TEXT_SETTING.fullmatch(key) and value != "null":
         return f"{key}={literal(unquoted(value))}"
     is_list = key == "dataset.source" and re.fullmatch(r"\[.*\]", value)

@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> None:
         return None
     options.device = str(placement.device)
     with _meeting(placement) as wait:
-        rank = placement.environment.global_rank() * placement.launched
+        rank = placement.environment.global_rank() if placement.launched else 0
         return _predict(options, rank, placement.processes, wait)
 
 
@@ -75,7 +75,8 @@ def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]
     print(f"Wrote {images.total - len(unreadable):,} predictions to {options.output}")
     if unreadable:
         shown, rest = unreadable[:SHOWN_FAULTS], len(unreadable) - SHOWN_FAULTS
-        shown += [f"and {rest:,} more"] * (rest > 0)
+        if rest > 0:
+            shown.append(f"and {rest:,} more")
         message = "\n  ".join([f"Left out {len(unreadable):,} unreadable images:", *shown])
         if not options.skip_unreadable:
             raise UdaError(f"{message}\nRepair or remove them, or add skip_unreadable=true.")

@@ -16,9 +16,9 @@ from uda.data.labels.classes import (
     class_names,
     match,
     numbering_of,
-    simplified,
     with_folder_names,
 )
+from uda.data.labels.names import simplified
 from uda.data.summary import describe, warn_of_oddities
 from uda.errors import UdaError
 
@@ -72,7 +72,7 @@ def match_classes(task: Task, unknown: bool = False) -> Task:
         target=match(task.target, classes, numbering, unknown),
         target_test=task.target_test and match(task.target_test, classes, numbering, unknown),
         target_labelled=answers or None,
-        classes=classes + [UNKNOWN] * unknown,
+        classes=[*classes, UNKNOWN] if unknown else classes,
     )
     return without_scoring_answers(task) if answers else task
 

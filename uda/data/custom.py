@@ -1,11 +1,10 @@
 """A task from the user's own folders, lists or datasets."""
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
-
-from torch.utils.data import Dataset
 
 from uda.data.domain import Domain, Sample, Task
 from uda.data.images.formats import is_image_name
@@ -36,7 +35,9 @@ def are_several(source: Any) -> bool:
 
     def is_domain(item: Any) -> bool:
         is_pairs = isinstance(item, list) and bool(item) and isinstance(item[0], list | tuple)
-        return is_pairs or isinstance(item, str | os.PathLike | Domain | Dataset)
+        torch_data = sys.modules.get("torch.utils.data")  # Whoever has a dataset has imported it.
+        is_dataset = torch_data is not None and isinstance(item, torch_data.Dataset)
+        return is_pairs or is_dataset or isinstance(item, str | os.PathLike | Domain)
 
     return isinstance(source, list | tuple) and bool(source) and all(map(is_domain, source))
 
@@ -44,10 +45,8 @@ def are_several(source: Any) -> bool:
 def read_domain(images: Any, setting: str = "images", **options: Any) -> Domain:
     """Read a folder, a list or table, one image, or a torch dataset.
 
-    `root` is where a list's paths start, and `domain` and `split` pick rows or folders. The other
-    options are `path_column`, `label_column`, `class_level`, `include`, `exclude` and
-    `labels_as_written`. `setting` names the argument in messages; `dataset.source` and its like
-    also say what the domain is for.
+    `options` are those of `ReadingOptions`, such as `root`, `split` and `label_column`. `setting`
+    names the argument in messages; `dataset.source` and its like also say what the domain is for.
     """
     if isinstance(images, Domain):
         return images

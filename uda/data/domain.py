@@ -11,7 +11,6 @@ from PIL import Image
 
 from uda.data.images.decoding import Decoding
 from uda.data.images.formats import Source, open_image
-from uda.data.readers.torch_datasets import image_of, with_our_loader
 from uda.errors import UdaError
 
 DIGEST_BYTES = 16
@@ -100,6 +99,8 @@ class Domain:
         An image is a PIL image, an array [H, W] or [H, W, C], or a tensor [H, W] or [C, H, W];
         integers, or floats within 0 to 1. Integer labels are named by `dataset.classes`, if any.
         """
+        from uda.data.readers.torch_datasets import image_of, with_our_loader  # It imports torch.
+
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
             raise UdaError(f"{name} must be a folder, a list file, or a dataset with a length.")
         dataset = with_our_loader(dataset)

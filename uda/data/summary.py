@@ -29,7 +29,9 @@ def describe(task: Task) -> str:
         unlabelled = counts.pop(None, 0)
         line = f"{TITLES[split]} {domain.name}: {_count(len(domain), 'image')}"
         line += f" in {_count(len(counts), 'class')}" if counts else ", unlabelled"
-        lines.append(line + f", {unlabelled:,} with no label" * bool(counts and unlabelled))
+        if counts and unlabelled:
+            line += f", {unlabelled:,} with no label"
+        lines.append(line)
         lines += [f"  {note}" for note in domain.notes]
         order = {name: row for row, name in enumerate(task.classes or ())}
         names = sorted(filter(None, counts), key=lambda name: (order.get(name, len(order)), name))

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from uda.data import Domain, Sample
-from uda.data.batches.inputs import map_in_threads
+from uda.data.threads import map_in_threads
 
 log = logging.getLogger(__name__)
 

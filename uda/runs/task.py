@@ -10,7 +10,7 @@ from uda.data.checks import check_task
 from uda.data.images.decoding import FULL, Decoding
 from uda.data.labels.answers import read_answers
 from uda.data.labels.class_map import apply_class_map
-from uda.data.readers.options import Reading, reading_as
+from uda.data.readers.options import Reading, SharedOptions, reading_as
 from uda.inference.model import Model
 from uda.runs.config.settings import DatasetSettings
 
@@ -29,7 +29,7 @@ def load_task(
     """`start` gives the classes where there is no source. `format_1` reads as its release did."""
     if format_1:
         dataset = dataset.model_copy(update={"labels_as_written": True})
-    shared = dataset.model_dump(include={"include", "exclude", "class_level", "labels_as_written"})
+    shared = dataset.model_dump(include=set(SharedOptions.model_fields))
     lists = (dataset.model_extra or {}).get("lists", {})
     with reading_as(Reading(**shared)):
         task = dataset.load(name)
@@ -38,7 +38,7 @@ def load_task(
             test = read_domain(dataset.target_test, "dataset.target_test", **options)
             task = replace(task, target_test=test)
     if dataset.target_labelled is not None:
-        with reading_as(Reading(labels_as_written=dataset.labels_as_written)):
+        with reading_as(Reading(**shared).for_answers()):
             answers = read_answers(dataset.target_labelled, **lists.get("target_labelled", {}))
         task = replace(task, target_labelled=answers)
     if start and not task.source:

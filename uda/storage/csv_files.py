@@ -9,10 +9,16 @@ from pathlib import Path
 from uda.storage.atomic import replacing
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Streams `rows`, and replaces `path` only when all are written."""
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], for_excel: bool = False
+) -> None:
+    """Streams `rows`, and replaces `path` only when all are written.
+
+    A file that people fill in is `for_excel`, which takes it for UTF-8 only by its byte-order mark.
+    """
+    encoding = "utf-8-sig" if for_excel else "utf-8"
     with replacing(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
+        text = io.TextIOWrapper(file, encoding, "surrogateescape", newline="", write_through=True)
         writer = csv.writer(text)
         writer.writerow(map(_cell, header))
         writer.writerows(map(_cell, row) for row in rows)
@@ -20,7 +26,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def read_csv(path: Path) -> list[list[str]]:
-    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         return list(csv.reader(file))
 
 

@@ -15,6 +15,7 @@ from uda.data.batches.transforms import Preprocessing
 from uda.data.cache import RowCache
 from uda.data.domain import Sample
 from uda.data.images.formats import why_unreadable
+from uda.data.threads import map_in_threads, thread_count
 from uda.errors import UdaError
 
 log = logging.getLogger(__name__)
@@ -114,19 +115,11 @@ class Pixels:
         return np.stack(map_in_threads(self._square, samples))
 
 
-def map_in_threads(function: Callable[[Sample], T], samples: Sequence[Sample]) -> list[T]:
-    """Pillow and hashlib release the GIL. A user's dataset may not be safe to share, so is not."""
-    if not samples or samples[0].load:
-        return [function(sample) for sample in samples]
-    with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
-        return list(pool.map(function, samples))
-
-
 def batches_ahead(
     function: Callable[[Sample], T], samples: Iterator[Sample], size: int
 ) -> Iterator[list[tuple[Sample, T]]]:
     """Batches of samples with their `function`, which threads compute one batch ahead."""
-    with ThreadPoolExecutor(min(torch.get_num_threads(), 16)) as pool:
+    with ThreadPoolExecutor(thread_count()) as pool:
 
         def start() -> Iterator[tuple[Sample, T]] | None:
             batch = list(itertools.islice(samples, size))

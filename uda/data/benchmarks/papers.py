@@ -8,7 +8,8 @@ from pathlib import Path
 
 from uda.data.custom import read_domain
 from uda.data.domain import Domain, Task
-from uda.data.labels.classes import joined, simplified
+from uda.data.labels.classes import joined
+from uda.data.labels.names import simplified
 from uda.data.readers.image_files import is_litter, walk_images
 from uda.errors import UdaError
 

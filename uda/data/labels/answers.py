@@ -7,9 +7,10 @@ from typing import Any
 
 from uda.data.custom import read_domain
 from uda.data.domain import Domain, Sample, Task
-from uda.data.labels.classes import UNKNOWN, misspelt, nearest, simplified, with_folder_names
+from uda.data.labels.classes import UNKNOWN, with_folder_names
+from uda.data.labels.names import misspelt, simplified
 from uda.data.labels.spellings import without_marks
-from uda.errors import UdaError, some
+from uda.errors import UdaError, nearest, some
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[D
     """The answers in the source's spelling, each image once, and the classes that they add."""
     answers = without_marks(answers, classes)
     answers = answers.subset(row for row, label in enumerate(answers.labels) if label is not None)
-    spelling = {simplified(name): name for name in (*classes, *[UNKNOWN] * unknown)}
+    spelling = {simplified(name): name for name in ([*classes, UNKNOWN] if unknown else classes)}
     if not any(simplified(label or "") in spelling for label in answers.labels):
         folders = with_folder_names(answers)
         answers = folders if set(folders.labels) <= set(classes) else answers

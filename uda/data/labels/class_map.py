@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from uda.data.domain import Domain, Task
-from uda.data.labels.classes import misspelt, nearest, simplified, with_folder_names
+from uda.data.labels.classes import with_folder_names
+from uda.data.labels.names import misspelt, simplified
 from uda.data.readers.table_columns import read_label
-from uda.data.readers.tables import SEPARATORS, read_cells, read_lines
-from uda.errors import UdaError, some
+from uda.data.readers.tables import read_cells, read_lines, separators_of
+from uda.errors import UdaError, nearest, some
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ def _read_rules(file: Path) -> dict[str, Rule]:
     start = next((row for row, line in enumerate(lines) if not line.startswith("sep=")), 0)
     first = next((line for line in lines[start:] if line.strip()), "")
     try:
-        rows = list(read_cells(lines, start, max(SEPARATORS, key=first.count)))
+        rows = list(read_cells(lines, start, separators_of(first)[0]))
     except csv.Error as error:
         raise UdaError(f"{file} is not a valid table ({error}). Check its quotes.") from error
     header = [cell.casefold() for cell in rows[0][1]] if rows else []
@@ -75,7 +76,7 @@ def _check_unused(
         if not excused or misspelt(name, unnamed):
             raise UdaError(
                 f"{file}, line {rule.line}: no domain has the class {name}. The nearest is "
-                f"{nearest(name, found)}. Correct or remove the line."
+                f"{nearest(name, found) or 'none'}. Correct or remove the line."
             )
     if unused:
         log.info(f"{file.name}: no labelled image is of {some(unused)}, so these are passed over.")

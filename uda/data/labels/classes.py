@@ -3,17 +3,15 @@
 The class list comes from the source alone, so that target labels cannot affect training.
 """
 
-import difflib
 import logging
 import os
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from uda.data.domain import Domain, Sample
-from uda.data.labels.spellings import caseless, without_marks
+from uda.data.labels.names import as_number, composed, simplified
+from uda.data.labels.spellings import without_marks
 from uda.errors import UdaError, some
 
 log = logging.getLogger(__name__)
@@ -35,7 +33,7 @@ def class_names(source: Domain) -> list[str]:
             "class tells nothing. Point to the folder that holds the class folders, and check "
             "dataset.class_map and the patterns if you set them."
         )
-    return sorted(names, key=lambda name: (_number(name) is None, _number(name) or 0, name))
+    return sorted(names, key=lambda name: (as_number(name) is None, as_number(name) or 0, name))
 
 
 def with_folder_names(domain: Domain) -> Domain:
@@ -48,7 +46,7 @@ def with_folder_names(domain: Domain) -> Domain:
 
 
 def numbering_of(source: Domain) -> dict[int | None, str]:
-    return {_number(number): name for number, name in _folder_names(source).items()}
+    return {as_number(number): name for number, name in _folder_names(source).items()}
 
 
 def joined(sources: Sequence[Domain]) -> Domain:
@@ -62,29 +60,6 @@ def joined(sources: Sequence[Domain]) -> Domain:
     notes = tuple(note for source in sources for note in source.notes)
     name, from_table = "+".join(s.name for s in sources), any(s.from_table for s in sources)
     return Domain(name, samples, notes=notes, from_table=from_table)
-
-
-def nearest(name: str, classes: Iterable[str]) -> str:
-    def likeness(other: str) -> float:
-        return difflib.SequenceMatcher(None, simplified(name), simplified(other)).ratio()
-
-    return max(sorted(classes), key=likeness, default="none")
-
-
-def misspelt(name: str, classes: Iterable[str]) -> bool:
-    """Whether a class has the same letters or nearly so. Another number makes another name."""
-    own = simplified(name)
-    return any(
-        re.findall(r"\d+", own) == re.findall(r"\d+", other)
-        and (sorted(own) == sorted(other) or difflib.get_close_matches(own, [other], cutoff=0.8))
-        for other in map(simplified, classes)
-    )
-
-
-def simplified(name: str) -> str:
-    """What is left of a name without case, separators or leading zeros."""
-    number = _number(name)
-    return re.sub(r"[\s_-]", "", caseless(name)) if number is None else str(number)
 
 
 def match(
@@ -106,14 +81,14 @@ def match(
     if any(map(source_name, folders.values())):
         names = {label: source_name(folders[label]) or folders[label] for label in given}
         if any(
-            (numbering.get(_number(n)) or source_name(n) or names[n]) != names[n] for n in given
+            (numbering.get(as_number(n)) or source_name(n) or names[n]) != names[n] for n in given
         ):
             log.warning(
                 f"{target.name} numbers its classes differently from the source. They are matched "
                 "by the names of their folders."
             )
     elif target.from_list and numbering and _all_numbers(given):
-        names = {label: numbering.get(_number(label), label) for label in given}
+        names = {label: numbering.get(as_number(label), label) for label in given}
     elif any(map(source_name, given)):
         names = {label: source_name(label) or label for label in given}
     elif target.from_list:
@@ -162,13 +137,4 @@ def _folder_names(domain: Domain) -> dict[str | None, str]:
 
 
 def _all_numbers(labels: Iterable[str | None]) -> bool:
-    return all(_number(label) is not None for label in labels)
-
-
-def _number(label: str | None) -> int | None:
-    return int(label) if label and re.fullmatch(r"-?\d{1,18}", label) else None
-
-
-def composed(name: str | None) -> str | None:
-    """macOS stores an accent apart from its letter; other systems do not."""
-    return None if name is None else unicodedata.normalize("NFC", name)
+    return all(as_number(label) is not None for label in labels)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from uda.data.domain import Domain
+from uda.data.labels.names import folded
 from uda.errors import some
 
 log = logging.getLogger(__name__)
@@ -18,11 +19,6 @@ MARKS = {
     *("Null", "None", "none", "NONE", "N/a", "NaT", "#VALUE!", "#REF!", "\\N", "-1", "?", "-"),
 }
 AS_WRITTEN = "dataset.labels_as_written=true"
-
-
-def caseless(name: str) -> str:
-    """Equal for names that differ only by case, or by any Unicode normal form."""
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
 
 
 def without_marks(domain: Domain, classes: Collection[str] = ()) -> Domain:
@@ -47,7 +43,7 @@ def tidied(domain: Domain) -> Domain:
     domain = without_marks(domain)
     counts, spellings = Counter(filter(None, domain.labels)), defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name != name.lower(), name)):
-        spellings[caseless(name)].append(name)
+        spellings[folded(name)].append(name)
     if merged := [names for names in spellings.values() if len(names) > 1]:
         log.warning(
             f"{domain.name}: {some(' = '.join(names) for names in merged)}: each is read as one "
@@ -62,7 +58,7 @@ def near_duplicates(classes: Iterable[str]) -> list[tuple[str, str]]:
     """Pairs that differ by case, separators, accents, a plural, or a slip of one letter."""
     by_form: dict[str, list[str]] = defaultdict(list)
     for name in classes:
-        letters = unicodedata.normalize("NFKD", caseless(name))
+        letters = unicodedata.normalize("NFKD", folded(name))
         plain = re.sub(r"[\s_.'\u0300-\u036f\u200b-\u200d]|(?<=.)-", "", letters)
         plain = plain if re.search(r"[^\d.-]", letters) else letters.lstrip("0")
         forms = {plain, plain.removesuffix("s") if len(plain) > 3 else plain}

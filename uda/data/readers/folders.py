@@ -68,12 +68,14 @@ def _label(names: list[str], reading: Reading) -> str | None:
 def _level_note(levels: list[list[str]], reading: Reading) -> str:
     inner = sorted({names[-1] for names in levels if len(names) > 1} - {"images"})
     if reading.class_level or not inner:
-        return "classes from the folders" + f" (class_level={reading.class_level})" * bool(inner)
+        level = f" (class_level={reading.class_level})" if inner else ""
+        return f"classes from the folders{level}"
     outer = sorted({names[0] for names in levels if names})
     if reading.needs_labels:
+        setting = "class_level" if reading.role == "evaluate" else "dataset.class_level"
         log.warning(
             f"The classes are the first level of folders ({some(outer, 4)}). To take the last "
-            f"({some(inner, 4)}), set {'dataset.' * (reading.role != 'evaluate')}class_level=last."
+            f"({some(inner, 4)}), set {setting}=last."
         )
     return "classes from the first level of folders"
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from uda.data.images.formats import is_image_name
+from uda.data.labels.names import folded
 from uda.data.readers.image_files import walk_images
 from uda.data.readers.options import Reading
 from uda.errors import UdaError
@@ -24,11 +24,6 @@ def as_path(cell: str) -> str:
     if served := _SERVED.match(cell):
         return unquote(cell[served.end() :])
     return unquote(re.sub(r"^file://|^\w+:/(?=/)|\?.*", "", cell)) if "://" in cell else cell
-
-
-def folded(name: str) -> str:
-    """Windows ignores case in names, and macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 class Names:

@@ -1,6 +1,5 @@
 """The choices behind reading a domain, and those that a run makes for all of its domains."""
 
-import difflib
 import fnmatch
 import functools
 import re
@@ -13,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from uda.errors import UdaError
+from uda.errors import UdaError, did_you_mean
 
 
 def _patterns(value: Any) -> Any:
@@ -29,20 +28,32 @@ Level = Literal["first", "last"] | Annotated[int, Field(ge=1)]
 Role = Literal["source", "target", "target_test", "target_labelled", "evaluate", "predict", "any"]
 
 
-class Reading(BaseModel):
-    """`role` is what the domain is for."""
+class SharedOptions(BaseModel):
+    """The options that `dataset.NAME` also sets for every domain at once."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    class_level: Level | None = None
+    include: Patterns = ()
+    exclude: Patterns = ()
+    labels_as_written: bool = False
+
+
+class ReadingOptions(SharedOptions):
+    """Each is `dataset.lists.ROLE.NAME`, `NAME=` with a saved model, and a keyword in Python."""
 
     root: Path | None = None
     domain: str | None = None
     split: str | None = None
     path_column: str | None = None
     label_column: str | None = None
-    class_level: Level | None = None
-    include: Patterns = ()
-    exclude: Patterns = ()
-    labels_as_written: bool = False
+
+
+class Reading(ReadingOptions):
+    """The options of one domain, and what that domain is for."""
+
+    model_config = ConfigDict(frozen=True)
+
     role: Role = "any"
 
     @property
@@ -58,14 +69,17 @@ class Reading(BaseModel):
         """This reading, with the options that are not None."""
         changes = {name: value for name, value in options.items() if value not in (None, (), [])}
         for name in options.keys() - type(self).model_fields.keys():
-            close = difflib.get_close_matches(name, type(self).model_fields, n=1, cutoff=0)
-            raise UdaError(f"{self.setting(name)} is not a setting. Did you mean {close[0]}?")
+            raise UdaError(f"{self.setting(name)} is not a setting.{did_you_mean(name, OPTIONS)}")
         try:
             return Reading(**dict(self) | changes)
         except ValidationError as error:
             problem = error.errors()[0]
             name = self.setting(str(problem["loc"][0]))
             raise UdaError(f"{name}={problem['input']}: {problem['msg']}.") from error
+
+    def for_answers(self) -> "Reading":
+        """Answers are chosen one by one, so no pattern or level of the domains applies to them."""
+        return self.model_copy(update={"include": (), "exclude": (), "class_level": None})
 
     def takes(self, path: str) -> bool:
         """Whether the patterns let in this path within the domain."""
@@ -74,7 +88,7 @@ class Reading(BaseModel):
         return is_in and not (self.exclude and _matches(path, self.exclude))
 
 
-OPTIONS = [name for name in Reading.model_fields if name != "role"]
+OPTIONS = list(ReadingOptions.model_fields)
 
 _shared = ContextVar("reading", default=Reading())
 

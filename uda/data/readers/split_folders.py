@@ -30,7 +30,8 @@ def below_splits(folder: Path, levels: Levels, reading: Reading) -> tuple[Levels
         if not has_split and (kinds := _splits(tree, bool(reading.class_level))):
             taken, has_split = _chosen(folder, tree, kinds, reading), True
             left = [top for top in tree if top not in taken]
-            notes.append(f"splits taken: {some(taken)}" + f"; left out: {some(left)}" * bool(left))
+            rest = f"; left out: {some(left)}" if left else ""
+            notes.append(f"splits taken: {some(taken)}{rest}")
             # An archive may repeat a split's name inside it.
             levels = {
                 path: names[2:] if names and tree[names[0]] == {names[0]} else names[1:]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uda.data.images.formats import is_image_name
+from uda.data.labels.names import folded
 from uda.data.readers.options import Reading
 from uda.errors import UdaError, some
 
@@ -52,7 +53,7 @@ class UnclearLabels(UdaError):
 
 
 def column_key(column: str) -> str:
-    return re.sub(r"[\W_]", "", column).casefold()
+    return folded(column, ignoring=r"[\W_]")
 
 
 def read_label(cell: str, reading: Reading = Reading()) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from uda.data.domain import Domain, Sample
 from uda.data.images.formats import is_image_name
-from uda.data.labels.classes import simplified
+from uda.data.labels.names import simplified
 from uda.data.readers.loose_names import Folders, as_path, search
 from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import Row
@@ -40,7 +40,8 @@ def read_list(file: Path, reading: Reading) -> Domain:
         samples += [Sample(path, row.label, row=(file, row.line)) for path in kept]
     if not samples:
         raise UdaError(f"The include and exclude patterns leave no image of {file}.")
-    notes += [f"patterns leave out {len(rows) - len(samples):,} rows"] * (len(samples) < len(rows))
+    if len(samples) < len(rows):
+        notes.append(f"patterns leave out {len(rows) - len(samples):,} rows")
     _warn_of_repeats(file, samples)
     is_loose = not reading.labels_as_written
     notes = [f"{file}, with its images under {base}", *notes]
@@ -73,11 +74,10 @@ def _locate(file: Path, rows: list[Row], reading: Reading) -> tuple[str, list[li
             return top, [f or [os.path.join(top, t)] for f, t in zip(found, tails, strict=True)]
     if not share:
         has_cells = any(all(mark in path for path in written) for mark in SEPARATORS)
+        hint = " If the label comes first, add a header such as label,path." if has_cells else ""
         raise UdaError(
             f"The images of {file}, such as {rows[0].path[:100]!r} on line {rows[0].line}, are "
-            f"not under {bases[0]}. Set {reading.setting('root')} to their folder."
-            + " If the label comes first, add a header such as label,path."
-            * has_cells
+            f"not under {bases[0]}. Set {reading.setting('root')} to their folder.{hint}"
         )
     if dropped:
         prefix = "/".join(_parts(written[0])[:dropped])

@@ -75,6 +75,11 @@ def read_lines(file: Path) -> list[str]:
     return io.StringIO(text).readlines()
 
 
+def separators_of(header: str) -> list[str]:
+    """What may separate the cells of this line, the likeliest first."""
+    return sorted(SEPARATORS, key=header.count, reverse=True)
+
+
 def read_cells(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and trimmed cells, without empty rows."""
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
@@ -119,12 +124,12 @@ def _find_header(lines: list[str], first: int | None, reading: Reading) -> tuple
     known = [chosen, set(PATH_COLUMNS), set(ID_COLUMNS)]
     for names in filter(None, known):
         for row in above:
-            for separator in sorted(SEPARATORS, key=lines[row].count, reverse=True):
+            for separator in separators_of(lines[row]):
                 if set(map(column_key, lines[row].split(separator))) & names:
                     return row, separator
     # Names that we do not know are a header too, if the rows below have as many cells.
     for row in above if first is not None else ():
-        separator = max(SEPARATORS, key=lines[row].count)
+        separator = separators_of(lines[row])[0]
         if titles := [cell for cell in next(csv.reader([lines[row]], delimiter=separator)) if cell]:
             _, cells = next(read_cells(lines, first or 0, separator))
             is_table = 1 < len(titles) <= len(cells) and not lines[row].startswith("#")

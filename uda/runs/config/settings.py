@@ -24,7 +24,7 @@ from uda.data.cache import default_cache_dir
 from uda.data.custom import are_several
 from uda.data.domain import Task
 from uda.data.images.decoding import Bands, Range
-from uda.data.readers.options import OPTIONS, Level, Patterns
+from uda.data.readers.options import OPTIONS, SharedOptions
 from uda.errors import UdaError
 from uda.evaluation.scores import Selection
 from uda.methods import Method
@@ -113,7 +113,7 @@ class MethodSettings(Group, extra="allow"):
         }
 
 
-class DatasetSettings(Group, extra="allow"):
+class DatasetSettings(SharedOptions, extra="allow"):
     """Extra keys are the loader's arguments."""
 
     loader: str = Field(alias="_target_")
@@ -130,10 +130,6 @@ class DatasetSettings(Group, extra="allow"):
     class_map: Place | None = None
     unknown: bool = False
     skip_unreadable: bool
-    include: Patterns = ()
-    exclude: Patterns = ()
-    class_level: Level | None = None
-    labels_as_written: bool = False
     bands: Bands | None = None
     pixel_range: Range | None = None
     num_workers: Annotated[Whole, Field(le=256)]
@@ -157,7 +153,7 @@ class DatasetSettings(Group, extra="allow"):
     @property
     def sets_the_reading(self) -> bool:
         """Whether a setting is in use that format 1 did not have."""
-        shared = self.include, self.exclude, self.class_level, self.labels_as_written
+        shared = (getattr(self, name) for name in SharedOptions.model_fields)
         lists = (self.model_extra or {}).get("lists", {}).values()
         own = (v for one in lists for k, v in one.items() if k not in ("root", "domain", "split"))
         return any((*shared, self.bands, self.pixel_range, *own))
