@@ -55,7 +55,8 @@ def parse_options(arguments: list[str], model: type[Options]) -> Options:
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if not equals or key not in model.model_fields:
-            known = ", ".join(f"{name}=" for name in model.model_fields)
+            names = sorted(model.model_fields, key=lambda name: name in OPTIONS)
+            known = ", ".join(f"{name}=" for name in names)
             raise UdaError(f"Cannot use {argument!r}. The settings are {known}.")
         values[key] = unquoted(value)
     try:
