@@ -97,7 +97,9 @@ def test_the_further_answers_asked_for_are_enough_if_all_goes_on_as_before():
     truth, predicted, confidence = run_of(2000, 1.0)
 
     def rule(answers):
-        return measure(predicted, confidence, np.arange(answers), truth[:answers], CLASSES)["accept"]
+        return measure(predicted, confidence, np.arange(answers), truth[:answers], CLASSES)[
+            "accept"
+        ]
 
     assert rule(20)["coverage"] == 0
     assert 35 <= (more := rule(20)["more_answers"]) <= 42

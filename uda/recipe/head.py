@@ -1,0 +1,81 @@
+"""A linear head in closed form, by ridge regression to beliefs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uda.recipe.opinions import SHARPNESS
+
+RIDGE, SOURCE_RIDGE = 0.1, 1.0
+SOURCE_WEIGHT, ANSWER_WEIGHT = 0.1, 5.0
+BLOCK = 4096
+
+
+class Head(NamedTuple):
+    """`weight` [K, d] and `bias` [K], on the saved views' unit features side by side."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def logits(self, features: Sequence[Tensor]) -> Tensor:
+        """Each saved view's raw features [n, d_v] → [n, K]."""
+        blocks = zip(*(rows.split(BLOCK) for rows in features), strict=True)
+        return torch.cat([F.linear(side_by_side(block), *self) for block in blocks])
+
+
+def side_by_side(features: Sequence[Tensor]) -> Tensor:
+    return torch.cat([F.normalize(rows.float()) for rows in features], dim=1)
+
+
+class HeadFitter:
+    """Fits the `pool` [p, d] to beliefs. The `source` [m, d] keeps the classes that the pool lacks."""
+
+    def __init__(self, source: Tensor, labels: Tensor, pool: Tensor, classes: int) -> None:
+        self.pool, gram = pool, _gram(source)
+        cross = torch.zeros(classes, len(gram)).index_add_(0, labels, _with_one(source)).T
+        self.gram, self.cross = _gram(pool) + SOURCE_WEIGHT * gram, SOURCE_WEIGHT * cross
+        plain = _solve(gram, cross, SOURCE_RIDGE)
+        self.source_only = Head(SHARPNESS * plain.weight, SHARPNESS * plain.bias)
+
+    def fit(self, beliefs: Tensor, taught: Tensor, answers: Tensor) -> Head:
+        """`beliefs` [p, K] are the pool's, and `answers` [a] the classes of `taught` [a, d]."""
+        cross = self.cross + _with_one(self.pool).T @ beliefs
+        cross.index_add_(1, answers, _with_one(taught).T, alpha=ANSWER_WEIGHT)
+        head = _solve(self.gram + ANSWER_WEIGHT * _gram(taught), cross, RIDGE)
+        scale = _scale(F.linear(self.pool, *head), float(beliefs.amax(dim=1).mean()))
+        return Head(scale * head.weight, scale * head.bias)
+
+
+def _with_one(rows: Tensor) -> Tensor:
+    return F.pad(rows, (0, 1), value=1)
+
+
+def _gram(rows: Tensor) -> Tensor:
+    return (rows := _with_one(rows).double()).T @ rows
+
+
+def _solve(gram: Tensor, cross: Tensor, ridge: float) -> Head:
+    """Least squares from Σ x xᵀ and Σ x yᵀ, where x ends in a 1 for a bias that is left free.
+
+    `ridge` is a share of the mean of the scatter's diagonal.
+    """
+    count, mean, cross = gram[-1, -1], gram[-1, :-1] / gram[-1, -1], cross.double()
+    scatter = gram[:-1, :-1] - count * mean.outer(mean)
+    scatter.diagonal().add_(ridge * scatter.diagonal().mean() + 1e-6)
+    weight = torch.cholesky_solve(
+        cross[:-1] - mean.outer(cross[-1]), torch.linalg.cholesky(scatter)
+    )
+    return Head(weight.T.float().contiguous(), (cross[-1] / count - mean @ weight).float())
+
+
+def _scale(votes: Tensor, confidence: float) -> float:
+    """The factor by which the softmax of `votes` [p, K] has that mean `confidence`."""
+    low, high = 1.0, 1000.0
+    for _ in range(10):
+        scale = (low * high) ** 0.5
+        is_timid = (scale * votes).softmax(dim=1).amax(dim=1).mean() < min(confidence, 0.99)
+        low, high = (scale, high) if is_timid else (low, scale)
+    return scale

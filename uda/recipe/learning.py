@@ -1,0 +1,164 @@
+"""The recipe's one way in: `study(task).learn(answers)`."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uda.functional.propagation import Problem, reduced
+from uda.functional.schedules import sample_rows
+from uda.functional.statistics import Statistics
+from uda.recipe.beliefs import Prior, combine, kernels_for
+from uda.recipe.findings import Findings, assess, cannot_tell
+from uda.recipe.head import Head, HeadFitter, side_by_side
+from uda.recipe.memory import remember
+from uda.recipe.opinions import Opinions, centred, source_opinions
+from uda.recipe.review import review_order
+from uda.recipe.sources import Source, by_names, given_source, with_borrowed
+from uda.recipe.suspects import Suspects
+from uda.recipe.task import NO_ROWS, Task
+
+POOL, COMPONENTS = 3000, 256
+
+
+class Outcome(NamedTuple):
+    """`predicted` [n] and `confidence` [n] are the `head`'s. `beliefs` [n, K] also hold the answers."""
+
+    head: Head
+    predicted: Tensor
+    confidence: Tensor
+    beliefs: Tensor
+    findings: Findings
+    review: list[int]
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that does not depend on the answers. It is about a pool of images: a sample of the
+    target, whose `rows` [p] come first, and then the labelled images outside it."""
+
+    task: Task
+    rows: Tensor
+    pool: list[Tensor]
+    source: Source
+    opinions: Opinions
+    prior: Prior
+    fitter: HeadFitter
+    suspects: Suspects
+    fell_back: bool
+
+    @property
+    def source_only(self) -> Head:
+        return self.fitter.source_only
+
+    @torch.no_grad()
+    def learn(self, answers: Tensor | None = None) -> Outcome:
+        """`answers` [n] are the classes of target images, and −1 where there is none."""
+        targets = [view.target for view in self.task.views if view.saved]
+        answers = torch.full((len(targets[0]),), -1) if answers is None else answers
+        answered, places, labels = self._placed(answers)
+        beliefs = combine(self.prior, places, labels)
+        taught = side_by_side([rows[answered] for rows in targets])
+        taught = torch.cat([taught, self.fitter.pool[len(self.rows) :]])
+        head = self.fitter.fit(beliefs, taught, labels)
+        everywhere = head.logits(targets).softmax(dim=1)
+        confidence, predicted = everywhere.max(dim=1)
+        everywhere[self.rows] = beliefs[: len(self.rows)]
+        everywhere[answered] = F.one_hot(answers[answered], beliefs.shape[1]).float()
+        findings = self._findings(predicted, answers)._replace(
+            fell_back=self.fell_back and not len(labels)
+        )
+        return Outcome(
+            head, predicted, confidence, everywhere, findings, self._review(beliefs, places)
+        )
+
+    @torch.no_grad()
+    def judge(self, predicted: Tensor, answers: Tensor | None = None) -> tuple[Findings, list[int]]:
+        """The findings and the review order for another model's classes `predicted` [n]."""
+        answers = torch.full_like(predicted, -1) if answers is None else answers
+        _, places, labels = self._placed(answers)
+        beliefs = combine(self.prior, places, labels)
+        theirs = F.one_hot(predicted[self.rows], beliefs.shape[1])
+        beliefs[: len(self.rows)] = (beliefs[: len(self.rows)] + theirs) / 2
+        return self._findings(predicted, answers), self._review(beliefs, places)
+
+    def statistics(self, outcome: Outcome) -> list[Statistics]:
+        """What a model stores of each of the task's views, for an update without source images."""
+        guesses = torch.cat([outcome.beliefs[self.rows].argmax(dim=1), self.task.outside_labels])
+        known = len(self.task.classes) - self.task.unknown
+        return [
+            remember(source, self.source.labels, pool, guesses, known)
+            for source, pool in zip(self.source.features, self.pool, strict=True)
+        ]
+
+    def _placed(self, answers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The answered target rows, and the place in the pool and class of every labelled image.
+
+        For an image that is not in the pool, the most similar one there stands in.
+        """
+        answered = (answers >= 0).nonzero().squeeze(1)
+        places = torch.full_like(answers, -1).index_copy(0, self.rows, torch.arange(len(self.rows)))
+        if len(strays := answered[places[answered] < 0]):
+            features = side_by_side([view.target[strays] for view in self.task.views])
+            places[strays] = (features @ side_by_side(self.pool)[: len(self.rows)].T).argmax(dim=1)
+        places = torch.cat([places[answered], torch.arange(len(self.rows), len(self.pool[0]))])
+        return answered, places, torch.cat([answers[answered], self.task.outside_labels])
+
+    def _review(self, beliefs: Tensor, places: Tensor) -> list[int]:
+        features = side_by_side([centred(rows) for rows in self.pool]) / len(self.pool) ** 0.5
+        return self.rows[review_order(features, beliefs, places)].tolist()
+
+    def _findings(self, predicted: Tensor, answers: Tensor) -> Findings:
+        if len(self.pool) < 2:
+            return cannot_tell("There is no second backbone to compare with.")
+        if not len(self.task.labels) and not self.task.views[0].statistics:
+            return cannot_tell("There are no source images, and no statistics of them.")
+        opinions = Opinions(*(own[..., : len(self.rows), :] for own in self.opinions))
+        return assess(opinions, predicted[self.rows], answers[self.rows], self.task.classes)
+
+
+@torch.no_grad()
+def study(task: Task) -> Study:
+    """Every view needs a source, or every view statistics, or the task names or earlier logits."""
+    classes, saved = len(task.classes), [view.saved for view in task.views]
+    rows = sample_rows(len(task.views[0].target), POOL)
+    pool = [
+        F.normalize(torch.cat([view.target[rows], *_some(view.outside)]).float())
+        for view in task.views
+    ]
+    source, suspects = given_source(task)
+    others = by_names(task, pool)
+    if task.earlier is not None:
+        given = F.one_hot(task.outside_labels, classes)
+        others.append(torch.cat([task.earlier[rows].float().softmax(dim=1), given]))
+    if not len(task.labels):
+        source = with_borrowed(
+            source, pool, torch.stack(others).mean(dim=0), classes - task.unknown
+        )
+    problems = [
+        reduced(
+            Problem(own, source.labels, source.groups, target, own[:0], NO_ROWS, classes),
+            COMPONENTS,
+        )
+        for own, target in zip(source.features, pool, strict=True)
+    ]
+    opinions = source_opinions(problems, saved, task.unknown)
+    fell_back = False
+    rivals = torch.stack([*opinions.alone, *opinions.centred, *opinions.clustered, *others])
+    weights = torch.tensor([len(rivals)] + [1.0] * len(rivals))
+    kernels = kernels_for([centred(target) for target in pool], rivals)
+    prior = Prior(torch.cat([opinions.consensus[None], rivals]), weights, kernels)
+
+    def of_saved(features: list[Tensor]) -> Tensor:
+        return side_by_side(
+            [own for own, is_saved in zip(features, saved, strict=True) if is_saved]
+        )
+
+    fitter = HeadFitter(of_saved(source.features), source.labels, of_saved(pool), classes)
+    return Study(task, rows, pool, source, opinions, prior, fitter, suspects, fell_back)
+
+
+def _some(rows: Tensor | None) -> list[Tensor]:
+    return [] if rows is None else [rows]

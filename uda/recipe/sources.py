@@ -1,0 +1,76 @@
+"""The labelled rows that the recipe starts from: a source, or whatever stands in for one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uda.recipe.memory import recall, recalled_labels
+from uda.recipe.opinions import name_opinion
+from uda.recipe.suspects import Suspects, find_suspects
+from uda.recipe.task import NO_ROWS, Task
+
+MAX_ROWS = 20_000
+
+
+class Source(NamedTuple):
+    """Each view's unit `features` [m, d], with `labels` [m] and `groups` [m]."""
+
+    features: list[Tensor]
+    labels: Tensor
+    groups: Tensor
+
+    def only(self, rows: Tensor) -> "Source":
+        return Source([own[rows] for own in self.features], self.labels[rows], self.groups[rows])
+
+
+def given_source(task: Task) -> tuple[Source, Suspects]:
+    """The source less its suspects, or else rows drawn from an earlier model's statistics."""
+    sources = [F.normalize(view.source.float()) for view in task.views if view.source is not None]
+    if len(task.labels):
+        groups = torch.zeros_like(task.labels) if task.groups is None else task.groups
+        suspects = find_suspects(sources, task.labels, len(task.classes))
+        kept = torch.ones(len(groups), dtype=torch.bool)
+        kept[suspects.rows[: suspects.doubted]] = False
+        return _capped(Source(sources, task.labels, groups).only(kept)), suspects
+    stored = [view.statistics for view in task.views if view.statistics]
+    labels = recalled_labels(stored[0]) if stored else NO_ROWS
+    drawn = [F.normalize(recall(own, labels, seed)) for seed, own in enumerate(stored)]
+    features = drawn or [view.target[:0].float() for view in task.views]
+    return _capped(Source(features, labels, torch.zeros_like(labels))), Suspects([], [], 0)
+
+
+def by_names(task: Task, targets: Sequence[Tensor]) -> list[Tensor]:
+    """An opinion [n, K] from each view that has the class names, given each view's unit rows."""
+    known = len(task.classes) - task.unknown
+    return [
+        F.pad(name_opinion(targets, rows @ F.normalize(view.names[:known]).T), (0, task.unknown))
+        for view, rows in zip(task.views, targets, strict=True)
+        if view.names is not None
+    ]
+
+
+def with_borrowed(source: Source, targets: Sequence[Tensor], opinion: Tensor, known: int) -> Source:
+    """A class with no rows takes the surer half of the images that `opinion` [n, K] gives it."""
+    sureness, guesses = opinion.max(dim=1)
+    surest = sureness.argsort(descending=True, stable=True)
+    lacking = set(guesses.tolist()) - set(source.labels.tolist()) - {known}
+    by_class = [surest[guesses[surest] == number] for number in sorted(lacking)]
+    rows = torch.cat([NO_ROWS, *(own[: (len(own) + 1) // 2] for own in by_class)])
+    return Source(
+        [torch.cat([own, more[rows]]) for own, more in zip(source.features, targets, strict=True)],
+        torch.cat([source.labels, guesses[rows]]),
+        torch.cat([source.groups, torch.full_like(rows, len(source.groups.unique()))]),
+    )
+
+
+def _capped(source: Source) -> Source:
+    """A large source keeps as many rows of each class, so that rare ones lose none."""
+    if len(source.labels) <= MAX_ROWS:
+        return source
+    shuffled = torch.randperm(len(source.labels), generator=torch.Generator().manual_seed(0))
+    numbers, labels = source.labels.unique(), source.labels[shuffled]
+    most = -(-MAX_ROWS // len(numbers))
+    return source.only(torch.cat([shuffled[labels == number][:most] for number in numbers]))
