@@ -423,3 +423,50 @@ def gradients(terms, parameters, reversal):
             is_reversed = term in ADVERSARIAL and not name.startswith("discriminator.")
             total[name] += weight * (-reversal if is_reversed else 1) * slope
     return total
+
+
+def added_terms(step):
+    """Every term of `method.terms`, on DANN's networks."""
+    features, _, logits = in_one_pass(step)
+    domains = features.chunk(2)
+    p = torch.stack([softmax(row) for row in logits])
+    covariances = [
+        sum(torch.outer(row - mean(rows), row - mean(rows)) for row in rows) / (len(rows) - 1)
+        for rows in domains
+    ]
+    norms = [[row.square().sum().sqrt() for row in rows] for rows in domains]
+    return {
+        "entropy": mean(map(entropy, logits)),
+        "mcc": mcc([step], 2.5, 1)["confusion"][1],
+        "nuclear_norm": -torch.linalg.eigvalsh(p.T @ p).sqrt().sum() / len(p),
+        "bsp": bsp([step], 1)["spectral"][1],
+        "mmd": dan([step], 1)["mmd"][1],
+        "coral": (covariances[0] - covariances[1]).square().sum() / (4 * features.shape[1] ** 2),
+        "feature_norm": sum(mean((n - (n.item() + 1)) ** 2 for n in own) for own in norms),
+    }
+
+
+def mean_teacher(steps, decay, threshold, weight, balance_weight):
+    """Without dropout. Each step's `weights` are what the update before it left."""
+    step, teacher = steps[-1], {}
+    for done, past in enumerate(steps[1:], 1):
+        kept = min(decay, 1 - 1 / done)
+        for name, value in past.weights.items():
+            teacher[name] = kept * teacher.get(name, 0) + (1 - kept) * value.detach()
+    source, student, taught = (
+        FLAT.classify(weights, FLAT.features(weights, images))
+        for weights, images in zip(
+            (step.weights, step.weights, teacher), (step.source, *step.target), strict=True
+        )
+    )
+    is_sure = [bool(softmax(row).max() >= threshold) for row in taught]
+    assert any(is_sure) and not all(is_sure), "the threshold goes unchecked"
+    rows = zip(is_sure, student, taught, strict=True)
+    consistency = mean((softmax(p) - softmax(q)).square().sum() * sure for sure, p, q in rows)
+    even = 1 / student.shape[1]
+    balance = -sum(even * p.log() + (1 - even) * (1 - p).log() for p in mean(map(softmax, student)))
+    return {
+        "source": (1, cross_entropy(source, step.labels)),
+        "consistency": (weight, consistency),
+        "balance": (balance_weight, mean(is_sure) * balance),
+    }

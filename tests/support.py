@@ -55,6 +55,7 @@ VARIANTS = {
     "bsp": ("bsp", _NARROW),
     "shot": ("shot", {}),
     "fixmatch": ("fixmatch", {"method.threshold": 0.5}),
+    "mean_teacher": ("mean_teacher", {"method.threshold": 0.5}),
 }
 
 

@@ -4,7 +4,7 @@ import torch
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
 from uda.data.batches.sampler import hold_out, rows_at
-from uda.data.batches.transforms import PADDING, augment, draw_windows
+from uda.data.batches.transforms import PADDING, crop_windows, draw_windows
 
 RAW = Preprocessing(8, 12, (0, 0, 0), (1 / 255,) * 3)
 
@@ -44,7 +44,9 @@ def test_an_epoch_is_a_pass_over_the_larger_domain(domains):
 
 def test_random_crops_are_exact_windows_at_every_offset_and_both_ways_round():
     image = torch.arange(144, dtype=torch.uint8).view(1, 12, 12, 1).expand(600, 12, 12, 3)
-    crops = augment(image, draw_windows(600, RAW, "random", True, np.random.default_rng(0)), RAW)
+    crops = crop_windows(
+        image, draw_windows(600, RAW, "random", True, np.random.default_rng(0)), RAW
+    )
     plain = image[0, :, :, 0]
     windows = [plain[y : y + 8, x : x + 8] for y in range(5) for x in range(5)]
     expected = {tuple(w.flatten().tolist()) for window in windows for w in (window, window.flip(1))}
@@ -69,7 +71,7 @@ def test_evaluation_takes_the_normalised_centre():
 def test_the_padding_for_an_apple_gpu_gives_the_same_crops(monkeypatch):
     squares = torch.randint(256, (500, 12, 12, 3), generator=torch.manual_seed(0)).byte()
     windows = draw_windows(500, RAW, "resized", True, np.random.default_rng(0))
-    expected = augment(squares, windows, RAW)
+    expected = crop_windows(squares, windows, RAW)
     monkeypatch.setitem(PADDING, "cpu", PADDING["mps"])
     assert PADDING["mps"] != "border"
-    torch.testing.assert_close(augment(squares, windows, RAW), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(crop_windows(squares, windows, RAW), expected, atol=1e-3, rtol=0)

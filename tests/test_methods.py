@@ -53,12 +53,8 @@ def test_rsda_has_the_terms_that_its_switches_name(domains, switches):
     sphere, robust, with_entropy = switches
     method = build(RSDA, sphere=sphere, robust=robust, entropy=with_entropy, discriminator_width=8)
     logged = fit(method, domains)
-    assert terms(logged) == {
-        "source",
-        "adversarial",
-        *["robust"] * robust,
-        *["entropy"] * with_entropy,
-    }
+    expected = {"source": True, "adversarial": True, "robust": robust, "entropy": with_entropy}
+    assert terms(logged) == {name for name, is_on in expected.items() if is_on}
     assert ("pseudo_labels_kept" in logged) == robust == bool(method.pseudo_labels.weights.any())
     norms = method.outputs_for("target").features.norm(dim=1)
     assert torch.allclose(norms, torch.tensor(5.0666), atol=1e-3) == sphere

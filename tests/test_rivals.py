@@ -11,10 +11,9 @@ from torch.overrides import TorchFunctionMode
 
 import uda
 from uda.data.batches.transforms import distort
-from uda.methods.bsp import squared_spectral_norm
-from uda.methods.cdan import CDAN, certainty
-from uda.methods.dan import multiple_kernel, squared_mmd
-from uda.methods.mcc import class_confusion
+from uda.functional import class_confusion, multiple_kernel, squared_mmd, squared_spectral_norm
+from uda.functional.losses import certainty
+from uda.methods.cdan import CDAN
 from uda.methods.mcd import discrepancy
 from uda.methods.mdd import disagreement_loss
 from uda.methods.shot import entropy_of_the_mean, nearest_centroids

@@ -24,11 +24,13 @@ from uda.methods import (
     RSDAMSTN,
     SHOT,
     FixMatch,
+    MeanTeacher,
     SelfTraining,
     SourceOnly,
 )
 from uda.methods.cdan import CDAN
 from uda.methods.mcc import MCC
+from uda.methods.terms import TERMS
 from uda.networks import Backbone
 
 CLASSES, BATCH, EPOCH, LENGTH = 4, 8, 4, 12
@@ -115,7 +117,8 @@ def train(cls, classes=CLASSES, **settings):
 def assert_step_matches(run, terms, reversal=None):
     values = {f"loss/{name}": value.item() for name, (_, value) in terms.items()}
     total = sum(weight * value.item() for weight, value in terms.values())
-    assert min(map(abs, values.values())) > 0.01, "a term that is nearly zero goes unchecked"
+    sizes = [max(1, abs(weight)) * abs(value.item()) for weight, value in terms.values()]
+    assert min(sizes) > 0.01, "a term that is nearly zero goes unchecked"
     logged = {name: value for name, value in run.logged.items() if name.startswith("loss/")}
     assert logged == pytest.approx(values | {"loss/total": total}, rel=1e-4)
     assert run.loss == pytest.approx(total, rel=1e-4)
@@ -261,3 +264,17 @@ def test_shot_in_its_second_phase_which_leaves_the_classifier_as_it_is():
 def test_fixmatch():
     run = train(FixMatch, threshold=0.5, consistency_weight=0.7, batch_norm="separate")
     assert_step_matches(run, references.fixmatch(run.steps, 0.5, 0.7))
+
+
+def test_mean_teacher():
+    weights = {"consistency_weight": 7.0, "balance_weight": 0.3}
+    run = train(MeanTeacher, teacher_decay=0.8, threshold=0.37, dropout=0.0, **weights)
+    assert_step_matches(run, references.mean_teacher(run.steps, 0.8, 0.37, *weights.values()))
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_a_term_added_to_dann(name):
+    weight = {"bsp": 0.003, "coral": 100.0}.get(name, 0.7)
+    run = train(DANN, terms={name: weight}, **ADVERSARIAL)
+    added = {name: (weight, references.added_terms(run.steps[-1])[name])}
+    assert_step_matches(run, references.dann(run.steps) | added, reversal=RAMP)

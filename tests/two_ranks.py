@@ -8,6 +8,7 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
 from tiny import Plain
+from torchvision.transforms.v2 import ColorJitter
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
 from uda.methods import (
@@ -22,12 +23,23 @@ from uda.methods import (
     RSDAMSTN,
     SHOT,
     FixMatch,
+    MeanTeacher,
     SelfTraining,
     SourceOnly,
 )
 from uda.methods.cdan import CDAN
 from uda.methods.mcc import MCC
+from uda.methods.terms import TERMS
 from uda.networks import Backbone
+
+
+class Combined(CDAN):
+    """Trains with every term, on augmented images."""
+
+    def setup(self, stage):
+        super().setup(stage)
+        self.data.augment = ColorJitter(0.5, 0.5)
+
 
 _RSDA = {"dropout": 0.0, "warmup": 0.0, "discriminator_width": 8}
 METHODS = {
@@ -46,6 +58,8 @@ METHODS = {
     BSP: {"discriminator_width": 8},
     SHOT: {},
     FixMatch: {"threshold": 0.0},
+    MeanTeacher: {"threshold": 0.0, "dropout": 0.0},
+    Combined: {"discriminator_width": 8, "terms": dict.fromkeys(TERMS, 0.01)},
 }
 
 

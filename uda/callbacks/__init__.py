@@ -3,5 +3,6 @@
 from uda.callbacks.anchors import AnchorRefresh
 from uda.callbacks.evaluation import Evaluation
 from uda.callbacks.mixture import MixtureRefresh
+from uda.callbacks.ordering import Observer
 
-__all__ = ["AnchorRefresh", "Evaluation", "MixtureRefresh"]
+__all__ = ["AnchorRefresh", "Evaluation", "MixtureRefresh", "Observer"]

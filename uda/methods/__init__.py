@@ -11,6 +11,7 @@ from uda.methods.jan import JAN
 from uda.methods.mcc import MCC
 from uda.methods.mcd import MCD
 from uda.methods.mdd import MDD
+from uda.methods.mean_teacher import MeanTeacher
 from uda.methods.rsda import RSDA
 from uda.methods.rsda_mstn import RSDAMSTN
 from uda.methods.self_training import SelfTraining
@@ -31,6 +32,7 @@ __all__ = [
     "RSDAMSTN",
     "SHOT",
     "FixMatch",
+    "MeanTeacher",
     "Method",
     "SelfTraining",
     "SourceOnly",

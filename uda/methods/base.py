@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -18,14 +17,15 @@ from uda.data.batches.inputs import Features, Inputs
 from uda.errors import Diverged, UdaError
 from uda.evaluation.passes import Precision, whole_domain_pass
 from uda.evaluation.problems import by_member, problem_of
-from uda.functional import inverse_decay
 from uda.functional.distributed import gather_rows
 from uda.functional.propagation import Problem
 from uda.functional.schedules import derive_seed
-from uda.methods.optimizers import restart
+from uda.methods.added_terms import AddedTerms, TermSettings
+from uda.methods.optimizers import Decay, OptimizerName, Schedule, optimizer_factory, restart
 from uda.methods.persistence import BackboneLike, Persistent
 from uda.networks import Outputs
 from uda.networks.backbones.sync_batch_norm import special_norms
+from uda.networks.heads import split_outputs
 from uda.networks.running import evaluation_mode
 
 BatchNorm = Literal["joint", "separate"]
@@ -36,7 +36,8 @@ class Method(Persistent):
 
     `backbone` is a `Backbone`, or any module from images to features. A pretrained one learns at
     `backbone_lr_scale` times `lr`. What else a method may declare: `streams`, `refreshes_at` and
-    `refresh`, `resting`, `learning_rate`, `prediction_columns` and `diagnose`.
+    `refresh`, `resting`, `learning_rate`, `prediction_columns` and `diagnose`. `lr_schedule`, if
+    given, overrules `lr_decay`. `terms` are further losses, by name, which `objective` adds.
     """
 
     # The streams that `training_step` reads, and the views of each image.
@@ -49,15 +50,18 @@ class Method(Persistent):
         backbone: BackboneLike,
         num_classes: int,
         *,
-        optimizer: Literal["sgd", "adam"] = "sgd",
+        optimizer: OptimizerName = "sgd",
         lr: Positive = 0.01,
         momentum: Probability = 0.9,
         nesterov: bool = True,
         weight_decay: NonNegative = 1e-3,
         lr_decay: bool = True,
         lr_decay_rate: NonNegative = 0.001,
+        lr_schedule: Decay | None = None,
+        lr_warmup: Probability = 0.0,
         backbone_lr_scale: NonNegative = 0.1,
         batch_norm: BatchNorm = "joint",
+        terms: TermSettings = None,
         seed: Whole = 0,
     ) -> None:
         super().__init__(backbone)
@@ -66,15 +70,11 @@ class Method(Persistent):
         self.hparams.update(checked_arguments(type(self), settings, "method"))
         self.num_classes, self.seed, self.lr, self.lr_decay = num_classes, seed, lr, lr_decay
         self.backbone_lr_scale = backbone_lr_scale if self.backbone.pretrained else 1.0
-        self._decay_rate, self._batch_norm = lr_decay_rate, batch_norm
-        self._optimizer: Any = partial(torch.optim.Adam, weight_decay=weight_decay)
-        if optimizer == "sgd":
-            self._optimizer = partial(
-                torch.optim.SGD,
-                momentum=momentum,
-                nesterov=nesterov and momentum > 0,
-                weight_decay=weight_decay,
-            )
+        self._batch_norm = batch_norm
+        self._optimizer = optimizer_factory(optimizer, momentum, nesterov, weight_decay)
+        decay: Decay = lr_schedule or ("inverse" if lr_decay else "constant")
+        self._lr_schedule = Schedule(decay, lr_decay_rate, lr_warmup)
+        self._added_terms = AddedTerms(terms)
         self._unchecked: list[tuple[int, dict[str, Tensor]]] = []
         self._outputs: dict[str, Outputs] = {}
         self._total_steps: int | None = None
@@ -85,6 +85,10 @@ class Method(Persistent):
     def title(self) -> str:
         """The name of this variant in tables."""
         return type(self).__name__
+
+    @property
+    def title_with_terms(self) -> str:
+        return " + ".join([self.title, *self._added_terms.titles])
 
     @property
     def data(self) -> PairedDataModule:
@@ -120,7 +124,7 @@ class Method(Persistent):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit":
-            self.data.streams = {"target_labelled": 1, **self.streams}
+            self.data.streams = {"target_labelled": 1, **self._added_terms.streams, **self.streams}
             self.check_fits(self.hparams, self.num_classes, self.data.batch_size)
             put_observers_last(self.trainer)
 
@@ -131,26 +135,28 @@ class Method(Persistent):
     def embed(self, *batches: Tensor) -> Tensor:
         """The backbone features of these batches, taken in one pass, with the rows of all ranks."""
         features = self._features(torch.cat(batches) if len(batches) > 1 else batches[0])
-        if self.trainer.world_size == 1:
-            return features
-        return torch.cat([gather_rows(part) for part in features.split(list(map(len, batches)))])
+        if self.trainer.world_size > 1:
+            shares = features.split(list(map(len, batches)))
+            features = torch.cat([gather_rows(share) for share in shares])
+        self._added_terms.note_embedded(batches, features)
+        return features
 
     def outputs_of(self, *batches: Tensor) -> list[Outputs]:
         """Each batch through the backbone and the head, together or apart as `batch_norm` says."""
         if self._batch_norm == "separate":
             return [self.head(self.embed(batch)) for batch in batches]
-        logits, layers = self.head(self.embed(*batches))
         sizes = [len(batch) * self.trainer.world_size for batch in batches]
-        parts = zip(*(tensor.split(sizes) for tensor in (logits, *layers)), strict=True)
-        return [Outputs(own[0], own[1:]) for own in parts]
+        return split_outputs(self.head(self.embed(*batches)), sizes)
 
     def objective(
         self, terms: Mapping[str, tuple[float, Tensor]], **others: Tensor | float
     ) -> Tensor:
         """Σ weight·term. Logs each term, unweighted, as `loss/<name>`, and `others` as they are.
 
-        Unless the method reads labelled target images itself, their cross-entropy is added.
+        It adds `method.terms`, and the cross-entropy of labelled target images unless the method
+        reads those itself.
         """
+        terms = self._added_terms.join(terms, self.outputs_of)
         if self._labelled:
             images, labels = self._labelled
             # A few images would skew batch norm's statistics. Cached features skip the backbone.
@@ -172,7 +178,7 @@ class Method(Persistent):
 
     def learning_rate(self) -> float:
         """The new layers' rate at this step, unless `configure_optimizers` returns a scheduler."""
-        return self.lr * (inverse_decay(self.global_step, self._decay_rate) if self.lr_decay else 1)
+        return self.lr * self._lr_schedule.factor(self.global_step, self.total_steps)
 
     def outputs_for(self, split: str) -> Outputs:
         """The model on a whole split, on the CPU. Callers between two steps share a pass."""
@@ -254,6 +260,7 @@ class Method(Persistent):
         step, trainer = self.global_step, self.trainer
         if isinstance(batch, LabelledBatch) and "target_labelled" not in self.streams:
             self._labelled = batch.target_labelled
+        self._added_terms.watch(batch, self.head)
         if not starts_step(trainer, batch_idx):
             return
         if self.refreshes_at(step):
@@ -267,6 +274,10 @@ class Method(Persistent):
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+
+    def on_before_backward(self, loss: Tensor) -> None:
+        if self._added_terms.are_waiting:
+            raise UdaError("method.terms needs a training_step that returns self.objective(...).")
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         for part in self.resting():

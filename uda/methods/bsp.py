@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from uda.arguments import NonNegative
-from uda.functional.precision import at_least_float32, with_float64
+from uda.data import PairedBatch
 from uda.methods.base import BackboneLike
 from uda.methods.dann import DANN
-from uda.networks import Outputs
+from uda.methods.terms import bsp
 
 
 class BSP(DANN):
@@ -26,14 +26,12 @@ class BSP(DANN):
         super().__init__(backbone, num_classes, **dann)
         self.spectral_weight = spectral_weight
 
-    def further_terms(self, source: Outputs, target: Outputs) -> dict[str, tuple[float, Tensor]]:
-        penalty = squared_spectral_norm(source.features) + squared_spectral_norm(target.features)
-        return {"spectral": (self.spectral_weight, penalty)}
-
-
-@at_least_float32
-def squared_spectral_norm(rows: Tensor) -> Tensor:
-    """σ₁², as the largest eigenvalue of the small Gram matrix: [b, d] → []."""
-    # A diverged run is then reported by its loss, and not by a failure of the solver.
-    gram = with_float64(rows @ rows.T).double().nan_to_num(0, 0, 0)
-    return torch.linalg.eigvalsh(gram)[-1].to(rows.dtype).to(rows.device)
+    def training_step(self, batch: PairedBatch) -> Tensor:
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
+        adversarial, logged = self.adversarial_loss(source, target)
+        terms = {
+            "source": (1.0, F.cross_entropy(source.logits, batch.source.labels)),
+            "adversarial": (1.0, adversarial),
+            "spectral": (self.spectral_weight, bsp(source, target)),
+        }
+        return self.objective(terms, **logged)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from uda.arguments import Count, Positive
 from uda.data import PairedBatch
-from uda.functional import domain_loss, entropy, ramp
+from uda.functional import domain_loss, ramp
+from uda.functional.losses import certainty
 from uda.methods.base import BackboneLike, Method
 from uda.networks import bottleneck_head, plain_discriminator
 from uda.networks.heads import BOTTLENECK
@@ -73,9 +74,3 @@ class CDAN(Method):
             product = (features @ self.feature_map) * (probabilities @ self.class_map)
             return product / RANDOM_WIDTH**0.5
         return (probabilities[:, :, None] * features[:, None, :]).flatten(1)
-
-
-def certainty(logits: Tensor) -> Tensor:
-    """1 + e^(−H(p)), scaled to a mean of 1: [b, K] → [b]."""
-    weights = 1 + (-entropy(logits)).exp()
-    return weights / weights.mean()

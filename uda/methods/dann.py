@@ -34,17 +34,17 @@ class DANN(Method):
         self.discriminator = plain_discriminator(hidden=discriminator_width)
 
     def training_step(self, batch: PairedBatch) -> Tensor:
-        labels = batch.source.labels
         source, target = self.outputs_of(batch.source.images, batch.target.images)
-        reversal = ramp(self.global_step, self.ramp_horizon * self.total_steps)
-        domains = self.discriminator(torch.cat([source.features, target.features]), reversal)
-        adversarial, accuracy = domain_loss(domains, len(labels))
+        adversarial, logged = self.adversarial_loss(source, target)
         terms = {
-            "source": (1.0, F.cross_entropy(source.logits, labels)),
+            "source": (1.0, F.cross_entropy(source.logits, batch.source.labels)),
             "adversarial": (1.0, adversarial),
         }
-        terms |= self.further_terms(source, target)
-        return self.objective(terms, domain_accuracy=accuracy, reversal_weight=reversal)
+        return self.objective(terms, **logged)
 
-    def further_terms(self, source: Outputs, target: Outputs) -> dict[str, tuple[float, Tensor]]:
-        return {}
+    def adversarial_loss(self, source: Outputs, target: Outputs) -> tuple[Tensor, dict[str, Any]]:
+        """With the values that are logged beside it."""
+        reversal = ramp(self.global_step, self.ramp_horizon * self.total_steps)
+        domains = self.discriminator(torch.cat([source.features, target.features]), reversal)
+        loss, accuracy = domain_loss(domains, len(source.features))
+        return loss, {"domain_accuracy": accuracy, "reversal_weight": reversal}

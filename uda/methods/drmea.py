@@ -14,6 +14,7 @@ from uda.data import PairedBatch
 from uda.errors import UdaError
 from uda.functional import grassmann_distance, inter_class_loss, intra_class_loss
 from uda.methods.base import BackboneLike, BatchNorm, Method
+from uda.methods.optimizers import OptimizerName
 from uda.networks.anchors import Anchors
 from uda.networks.heads import manifold_head
 
@@ -38,7 +39,7 @@ class DRMEA(Method):
         intra_start: Share = 0.3,
         intra_scale: Literal["per_class", "printed"] = "per_class",
         widths: tuple[Count, Count] = (1024, 512),
-        optimizer: Literal["sgd", "adam"] = "adam",
+        optimizer: OptimizerName = "adam",
         lr: Positive = 2e-4,
         nesterov: bool = False,
         weight_decay: NonNegative = 0.01,

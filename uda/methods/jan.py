@@ -9,8 +9,8 @@ from torch import Tensor
 from uda.arguments import NonNegative, Positive
 from uda.data import PairedBatch
 from uda.functional import ramp
+from uda.functional.features import multiple_kernel, squared_distances, squared_mmd
 from uda.methods.base import BackboneLike, Method
-from uda.methods.dan import multiple_kernel, squared_distances, squared_mmd
 from uda.networks import bottleneck_head
 
 PREDICTION_BANDWIDTH = 1.68

@@ -36,7 +36,7 @@ class MCD(Method):
         **training: Any,
     ) -> None:
         super().__init__(backbone, num_classes, **training)
-        self.turns = "AB" + "C" * generator_steps
+        self.turns = ["A", "B", *("C" for _ in range(generator_steps))]
         self.discrepancy_weight, self.balance_weight = discrepancy_weight, balance_weight
         self.head = bottleneck_head(self.backbone.width, num_classes)
         self.head.classifier = Twins(

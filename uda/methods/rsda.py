@@ -12,7 +12,7 @@ from uda.callbacks import MixtureRefresh
 from uda.callbacks.steps import starts_step
 from uda.data import PairedBatch
 from uda.evaluation.diagnostics import error_rate
-from uda.functional import domain_loss, entropy, inverse_decay, radius_bound, robust_loss
+from uda.functional import domain_loss, entropy, radius_bound, robust_loss
 from uda.methods.base import BackboneLike, BatchNorm, Method
 from uda.methods.optimizers import restart
 from uda.methods.rsda_schedule import Phase, per_epoch, staged
@@ -75,8 +75,15 @@ class RSDA(Method):
         return f"{name} (RSDA)" if all(switches.values()) else name
 
     def training_step(self, batch: PairedBatch) -> Tensor:
-        phase, labels = self.phase(self.global_step), batch.source.labels
         source, target = self.outputs_of(batch.source.images, batch.target.images)
+        terms, logged = self.rsda_terms(batch, source, target)
+        return self.objective(terms, **logged)
+
+    def rsda_terms(
+        self, batch: PairedBatch, source: Outputs, target: Outputs
+    ) -> tuple[dict[str, tuple[float, Tensor]], dict[str, Any]]:
+        """With the values that are logged beside them."""
+        phase, labels = self.phase(self.global_step), batch.source.labels
         domains = self.discriminator(torch.cat([source.features, target.features]), phase.reversal)
         adversarial, accuracy = domain_loss(domains, len(labels))
         terms = {
@@ -92,13 +99,7 @@ class RSDA(Method):
         if self.entropy and phase.entropy:
             logits = self.head.logits_with_fixed_classifier(target.features)
             terms["entropy"] = self.entropy_weight * phase.ramp, entropy(logits).mean()
-        terms |= self.further_terms(source, labels, target, phase)
-        return self.objective(terms, domain_accuracy=accuracy, reversal_weight=phase.reversal)
-
-    def further_terms(
-        self, source: Outputs, labels: Tensor, target: Outputs, phase: Phase
-    ) -> dict[str, tuple[float, Tensor]]:
-        return {}
+        return terms, {"domain_accuracy": accuracy, "reversal_weight": phase.reversal}
 
     def phase(self, step: int) -> Phase:
         if self.schedule == "staged":
@@ -126,7 +127,7 @@ class RSDA(Method):
     def learning_rate(self) -> float:
         phase = self.phase(self.global_step)
         lr = self.stage_lr if phase.stage and self.stage_lr else self.lr
-        return lr * (inverse_decay(phase.step, self._decay_rate) if self.lr_decay else 1)
+        return lr * self._lr_schedule.factor(phase.step, phase.length)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from uda.arguments import Share
+from uda.data import PairedBatch
 from uda.functional.structure import centroid_loss, moving_centroids
 from uda.methods.base import BackboneLike
 from uda.methods.rsda import RSDA
-from uda.methods.rsda_schedule import Phase
-from uda.networks.heads import BOTTLENECK, Outputs
+from uda.networks.heads import BOTTLENECK
 
 
 class RSDAMSTN(RSDA):
@@ -35,11 +35,13 @@ class RSDAMSTN(RSDA):
         whole = self.sphere and self.robust and self.entropy
         return "RSDA-MSTN" if whole else super().title.replace("DANN", "MSTN")
 
-    def further_terms(
-        self, source: Outputs, labels: Tensor, target: Outputs, phase: Phase
-    ) -> dict[str, tuple[float, Tensor]]:
-        predicted, share = target.logits.argmax(dim=1), self.centroid_share
+    def training_step(self, batch: PairedBatch) -> Tensor:
+        source, target = self.outputs_of(batch.source.images, batch.target.images)
+        terms, logged = self.rsda_terms(batch, source, target)
+        labels, predicted = batch.source.labels, target.logits.argmax(dim=1)
+        share = self.centroid_share
         of_source = moving_centroids(self.source_centroids, source.features, labels, share)
         of_target = moving_centroids(self.target_centroids, target.features, predicted, share)
         self.source_centroids, self.target_centroids = of_source.detach(), of_target.detach()
-        return {"centroid": (phase.ramp, centroid_loss(of_source, of_target))}
+        terms["centroid"] = self.phase(self.global_step).ramp, centroid_loss(of_source, of_target)
+        return self.objective(terms, **logged)

@@ -67,10 +67,10 @@ class SHOT(Method):
         return [self.head.classifier] if self.global_step >= self.source_steps else []
 
     def learning_rate(self) -> float:
-        """lr·(1 + 10p)^(−0.75), where p runs from 0 to 1 in each phase."""
+        """Each phase has the whole schedule. Its inverse decay is (1 + 10p)^(−0.75), p up to 1."""
         step, first = self.global_step, self.source_steps
-        progress = step / first if step < first else (step - first) / (self.total_steps - first)
-        return self.lr * ((1 + 10 * progress) ** -0.75 if self.lr_decay else 1)
+        step, length = (step, first) if step < first else (step - first, self.total_steps - first)
+        return self.lr * self._lr_schedule.factor(step, length, (1 + 10 * (step / length)) ** -0.75)
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         if self.global_step < self.source_steps:

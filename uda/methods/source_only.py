@@ -22,5 +22,8 @@ class SourceOnly(Method):
             self.streams = {"source": 1}
 
     def training_step(self, batch: PairedBatch) -> Tensor:
-        source = self.head(self.embed(batch.source.images))
+        if self._added_terms.read("target"):
+            source, _ = self.outputs_of(batch.source.images, batch.target.images)
+        else:
+            source = self.head(self.embed(batch.source.images))
         return self.objective({"source": (1, F.cross_entropy(source.logits, batch.source.labels))})

@@ -23,6 +23,13 @@ class Outputs(NamedTuple):
         return self.layers[-1]
 
 
+def split_outputs(outputs: Outputs, sizes: list[int]) -> list[Outputs]:
+    """Those of batches that went through as one."""
+    logits, layers = outputs
+    parts = zip(*(tensor.split(sizes) for tensor in (logits, *layers)), strict=True)
+    return [Outputs(own[0], own[1:]) for own in parts]
+
+
 class Head(nn.Module):
     """Hidden layers, then a classifier: [b, width] → `Outputs`."""
 

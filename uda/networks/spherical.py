@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from uda.functional import exp_map, log_map, spherical_logits, spherical_relu, to_sphere
+from uda.functional.features import dropout
 
 
 class OnSphere(nn.Module):
@@ -34,9 +35,8 @@ class SphericalLinear(OnSphere):
 
     def forward(self, x: Tensor) -> Tensor:
         tangent = self.linear(log_map(x, self.radius))
-        if self.training and self.dropout:
-            # The same as nn.Dropout, whose Bernoulli sampler is several times slower on a CPU.
-            tangent = tangent * torch.rand_like(tangent).ge_(self.dropout).div_(1 - self.dropout)
+        if self.training:
+            tangent = dropout(tangent, self.dropout)
         return exp_map(tangent, self.radius)
 
 

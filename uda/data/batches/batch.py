@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from uda.data.batches.augmentation import Augmentation, augmented
 from uda.data.batches.inputs import Inputs, Pixels
 from uda.data.batches.sampler import rows_at
 from uda.data.batches.transforms import Crop, distort, draw_windows
@@ -54,7 +55,8 @@ class LabelledBatch(NamedTuple):
 class Stored(NamedTuple):
     """One stream on its way to the device: uint8 images with a crop per view, or features.
 
-    A strong view is cropped from its own copy of the images, in `distorted` under its number.
+    A view that is strong or augmented is cropped from its own copy of the images, in `distorted`
+    under its number.
     """
 
     inputs: Tensor
@@ -82,6 +84,7 @@ class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
     seed: int
     rank: int = 0
     ranks: int = 1
+    augment: Augmentation | None = None
 
     def __getitem__(self, step: int) -> dict[Stream, Stored] | UdaError:
         try:
@@ -95,14 +98,20 @@ class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
         own = slice(self.rank * share, (self.rank + 1) * share)
         varies = self.flip or self.crop in ("random", "resized") or list(feed.views) != ["weak"]
         windows = None
-        if isinstance(feed.inputs, Pixels) and varies:
+        if isinstance(feed.inputs, Pixels) and (varies or self.augment):
             # Drawn for the whole batch, so that an image's crop does not depend on the devices.
             rng = np.random.default_rng(derive_seed(self.seed, "crop", name, step))
             how = len(rows), feed.inputs.preprocessing, self.crop, self.flip, rng
             windows = torch.stack([draw_windows(*how)[own] for _ in feed.views])
         answers = feed.answers.index_select(0, torch.from_numpy(rows))
         inputs, distorted = feed.inputs.read(rows[own]), {}
-        for view in (view for view, kind in enumerate(feed.views) if kind == "strong"):
-            seeds = [derive_seed(self.seed, name, step, view, row) for row in range(len(rows))]
-            distorted[view] = torch.stack(list(map(distort, inputs, seeds[own])))
+        places = range(len(rows))[own]
+        for view, kind in enumerate(feed.views):
+            if self.augment:
+                seeds = [derive_seed(self.seed, "augment", name, step, view, row) for row in places]
+                distorted[view] = augmented(inputs, self.augment, seeds)
+            if kind == "strong":
+                seeds = [derive_seed(self.seed, name, step, view, row) for row in places]
+                squares = distorted.get(view, inputs)
+                distorted[view] = torch.stack(list(map(distort, squares, seeds)))
         return Stored(inputs, windows, answers, distorted)

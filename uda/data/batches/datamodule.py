@@ -11,6 +11,7 @@ import torch
 from lightning import LightningDataModule
 from torch import Tensor
 
+from uda.data.batches.augmentation import NOT_ON_FEATURES, Augmentation
 from uda.data.batches.batch import (
     Feed,
     LabelledBatch,
@@ -25,7 +26,7 @@ from uda.data.batches.batch import (
 from uda.data.batches.inputs import Inputs, Pixels
 from uda.data.batches.loader import StepLoader
 from uda.data.batches.sampler import StepSampler, hold_out
-from uda.data.batches.transforms import Crop, Preprocessing, augment
+from uda.data.batches.transforms import Crop, Preprocessing, crop_windows
 from uda.data.domain import Domain, Sample
 from uda.data.labels.classes import class_names
 from uda.errors import UdaError
@@ -60,7 +61,8 @@ class PairedDataModule(LightningDataModule):
     `splits` holds `target`, and whichever of `source`, `source_validation`, `target_test` and
     `target_labelled` exist. `streams` says which are served, with the views of each image; a
     method sets it. `classes` are by default the source's; `has_unknown` says that the last is for
-    images of no other.
+    images of no other. `augment`, such as a torchvision v2 transform, is drawn afresh for each
+    training image at each step, before the crop and flip.
     """
 
     def __init__(
@@ -78,6 +80,7 @@ class PairedDataModule(LightningDataModule):
         preprocessing: Preprocessing = Preprocessing(),
         crop: Crop = "random",
         flip: bool = True,
+        augment: Augmentation | None = None,
         holdout: float = 0.0,
         seed: int = 0,
         features: Callable[[Sequence[Sample]], Inputs] | None = None,
@@ -88,6 +91,8 @@ class PairedDataModule(LightningDataModule):
         super().__init__()
         if batch_size < 2:
             raise UdaError("dataset.batch_size must be at least 2, for batch norm to have a batch.")
+        if augment and features:
+            raise UdaError(NOT_ON_FEATURES)
         if not (names := classes or (source and class_names(source))):
             raise UdaError("With no source, the classes must be given.")
         self.classes, self.has_unknown = list(names), has_unknown
@@ -96,6 +101,7 @@ class PairedDataModule(LightningDataModule):
         self.streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
+        self.augment = augment
 
         def split(domain: Domain) -> Split:
             if features:
@@ -132,7 +138,9 @@ class PairedDataModule(LightningDataModule):
             for name, views in self.streams.items()
             if name in self.splits or name != "target_labelled"
         }
-        batches = StepBatches(feeds, batch_size, self.crop, self.flip, self.seed, rank, ranks)
+        batches = StepBatches(
+            feeds, batch_size, self.crop, self.flip, self.seed, rank, ranks, self.augment
+        )
         trainer = self.trainer
         per_step = trainer.accumulate_grad_batches if trainer else 1
         steps = StepSampler(
@@ -160,7 +168,7 @@ class PairedDataModule(LightningDataModule):
             if windows is None:
                 return kind(self.splits[name].inputs.finish(stored), answers)
             views = [
-                augment(distorted.get(view, stored), window, self.preprocessing)
+                crop_windows(distorted.get(view, stored), window, self.preprocessing)
                 for view, window in enumerate(windows)
             ]
             return kind(torch.stack(views) if len(views) > 1 else views[0], answers)

@@ -83,7 +83,7 @@ def distort(square: Tensor, seed: int) -> Tensor:
     return distorted
 
 
-def augment(squares: Tensor, windows: Tensor, preprocessing: Preprocessing) -> Tensor:
+def crop_windows(squares: Tensor, windows: Tensor, preprocessing: Preprocessing) -> Tensor:
     """uint8 [b, resize, resize, 3] and windows [b, 2, 3] → float [b, 3, size, size]."""
     size = preprocessing.size
     with torch.autocast(squares.device.type, enabled=False):
