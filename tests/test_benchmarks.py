@@ -12,12 +12,14 @@ from hydra import compose, initialize_config_module
 from support import OFFICE31, command, needs_office31, result, write_images
 
 from uda import UdaError
-from uda.data import benchmarks
+from uda.data.benchmarks import papers
 from uda.data.benchmarks.digits import digits
 from uda.data.checks import match_classes
 from uda.runs.config.compose import choices, resolved
 from uda.runs.config.settings import Settings
 from uda.runs.train import train
+
+SMALL = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
 
 
 def write_tree(root, domains, classes, suffix=".jpg"):
@@ -80,26 +82,26 @@ def test_imageclef_with_a_flat_folder_under_a_list_of_subfolders(roots, tmp_path
     root = Path(shutil.copytree(roots / "imageclef", tmp_path / "clef"))
     lines = (f"c/11{n % 2}.hummingbird/{n:02d}.JPEG {11 * (n % 2)}\n" for n in range(4))
     (root / "list/cList.txt").write_text("".join(lines))
-    source = benchmarks.imageclef(root, "C-I").source
+    source = papers.imageclef(root, "C-I").source
     assert [s.path for s in source.samples] == [f"{root}/c/{n:02d}.JPEG" for n in range(4)]
     assert source.labels == ["aeroplane", "people"] * 2
 
 
 def test_visda_test_folders_are_not_classes(roots):
-    task = match_classes(benchmarks.visda(roots / "visda", "train-test"))
+    task = match_classes(papers.visda(roots / "visda", "train-test"))
     assert task.target.labels == ["truck", "aeroplane"]
 
 
 @pytest.mark.parametrize("real", ["Real_World", "real_world", "real", "RealWorld", "Rw"])
 def test_the_spellings_of_real_world(tmp_path, real):
     write_tree(tmp_path, ("Art", real), ("a", "b"))
-    assert len(benchmarks.office_home(tmp_path, "Ar-Rw").target) == 6
+    assert len(papers.office_home(tmp_path, "Ar-Rw").target) == 6
 
 
 def test_class_folders_where_the_usual_layout_differs(tmp_path):
     write_tree(tmp_path, ("amazon", "webcam", "i", "p"), ("0", "1"))
-    assert set(benchmarks.office31(tmp_path, "A-W").source.labels) == {"0", "1"}
-    assert set(benchmarks.imageclef(tmp_path, "I-P").source.labels) == {"aeroplane", "bike"}
+    assert set(papers.office31(tmp_path, "A-W").source.labels) == {"0", "1"}
+    assert set(papers.imageclef(tmp_path, "I-P").source.labels) == {"aeroplane", "bike"}
 
 
 @pytest.mark.parametrize("name", ["office31", "office_home", "imageclef", "visda", "digits"])
@@ -131,7 +133,7 @@ def test_digits_in_the_layouts_of_torchvision(tmp_path, monkeypatch):
 
 @needs_office31
 def test_the_real_office31(caplog):
-    task = match_classes(benchmarks.office31(OFFICE31, "A-W"))
+    task = match_classes(papers.office31(OFFICE31, "A-W"))
     assert (len(task.source), len(task.target), len(set(task.target.labels))) == (2817, 795, 31)
     assert not caplog.text
 
@@ -142,9 +144,8 @@ def test_each_experiment_runs_a_step(roots, domains, experiment):
     data = [f"dataset.root={roots / name}"]
     if name == "custom":
         data = [f"dataset.{side}={domains / side}" for side in ("source", "target")]
-    small = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
     second = "second_opinion.library=python", "second_opinion.name=tiny.Bands"
-    settings = composed(f"experiment={experiment}", *data, "trainer.max_steps=2", *small, *second)
+    settings = composed(f"experiment={experiment}", *data, "trainer.max_steps=2", *SMALL, *second)
     assert result(train(settings).folder)["steps"] == 2
 
 
@@ -194,13 +195,93 @@ def test_the_short_experiment_cuts_only_the_length_and_keeps_the_decay_in_propor
     assert short.dataset.batch_size == full.dataset.batch_size
 
 
+def test_each_folder_is_a_domain_and_a_sweep_covers_every_ordered_pair():
+    names = "shop", "café, desk", "a-${b}"
+    write_tree(Path("photos"), names, ("ant", "bee"))
+    Path("photos/README.txt").write_text("stray")
+    Path("photos/empty").mkdir()
+    args = "dataset=domains", "dataset.root=photos", "method=source_only", *SMALL
+    assert "Add -m to run every task" in command("train", *args, expect=1).err
+    assert "6 finished" in command("train", "-m", *args, "trainer.max_steps=1").out
+    tasks = {result(folder)["task"] for folder in Path("runs").glob("domains_*")}
+    assert tasks == {f"{a}-{b}" for a in names for b in names if a != b}
+    assert "two domains or more" in command("train", "-m", args[0], "dataset.root=no", expect=1).err
+
+
+def test_a_users_dataset_declares_its_tasks():
+    write_tree(Path("photos"), "abc", ("ant", "bee"))
+    Path("conf/dataset").mkdir(parents=True)
+    Path("conf/dataset/mine.yaml").write_text(
+        "{_target_: uda.data.benchmarks.domains.domains, name: mine, tasks: [a-b, c-a]}"
+    )
+    args = "--config-dir", "conf", "dataset=mine", "+dataset.root=photos", "method=source_only"
+    command("train", "-m", *args, *SMALL, "trainer.max_steps=1")
+    assert sorted(result(folder)["task"] for folder in Path("runs").glob("mine*")) == ["a-b", "c-a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "folders", "task"),
+    [
+        ("pacs", ("PACS/kfold/art_painting", "PACS/kfold/sketch"), "A-S"),
+        ("office_caltech", ("Caltech", "dslr"), "C-D"),
+    ],
+)
+def test_a_benchmark_that_is_a_yaml_file(name, folders, task, caplog):
+    write_tree(Path("data"), folders, ("dog", "horse"))
+    loaded = composed(f"dataset={name}", "dataset.root=data").dataset.load(task)
+    assert [folders[0] in loaded.source.samples[0].path, len(loaded.target)] == [True, 6]
+    assert "will not compare with published" in caplog.text
+
+
+def test_domainnet_adapts_on_the_train_list_and_scores_on_the_test_list():
+    write_tree(Path("data"), ("real", "infograph"), ("axe", "bat"))
+    for domain in ("real", "infograph"):
+        for split, numbers in (("train", (0, 1)), ("test", (2,))):
+            lines = [
+                f"{domain}/{name}/{n:02d}.jpg {label}\n"
+                for label, name in enumerate(("axe", "bat"))
+                for n in numbers
+            ]
+            Path(f"data/{domain}_{split}.txt").write_text("".join(lines))
+    dataset = composed("dataset=domainnet", "dataset.root=data").dataset
+    task = match_classes(dataset.load("rel-inf"))
+    assert [len(split) for split in task.splits.values()] == [4, 4, 2]
+    assert task.target_test.labels == ["axe", "bat"]
+    assert task.target_test.samples[0].path.endswith("infograph/axe/02.jpg")
+    Path("data/infograph_test.txt").unlink()
+    with pytest.raises(UdaError, match="infograph_test.txt, which is missing"):
+        dataset.load("rel-inf")
+
+
+@pytest.mark.parametrize("shared", ["[a,B]", "2"])
+@pytest.mark.parametrize(
+    ("protocol", "source", "target"),
+    [("open_set", "ab", "abde"), ("universal", "abc", "abde"), ("partial", "abcde", "ab")],
+)
+def test_the_protocols_take_any_datasets_classes(shared, protocol, source, target):
+    write_tree(Path("data"), "xy", "abcde")
+    lists = f"dataset.shared_classes={shared}", "dataset.source_classes=[c]"
+    args = "dataset=domains", "dataset.root=data", "method=self_training"
+    dataset = composed(*args, f"dataset.protocol={protocol}", *lists).dataset
+    task = dataset.load("x-y")
+    assert (set(task.source.labels), set(task.target.labels)) == (set(source), set(target))
+    assert dataset.unknown == (protocol != "partial")
+
+
+@pytest.mark.parametrize("shared", ["null", "[a,z]", "9"])
+def test_a_protocol_refuses_classes_that_are_not_there(shared):
+    write_tree(Path("data"), "xy", "ab")
+    args = "dataset=domains", "dataset.root=data", "dataset.protocol=partial"
+    with pytest.raises(UdaError, match="dataset.shared_classes"):
+        composed(*args, f"dataset.shared_classes={shared}").dataset.load("x-y")
+
+
 def test_a_sweep_covers_every_task(roots, tmp_path):
-    small = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
     recipe = (
         "experiment=office31_frozen",
         f"dataset.root={roots / 'office31'}",
         "method=source_only",
     )
-    command("train", "-m", *recipe, *small, "trainer.max_steps=1")
+    command("train", "-m", *recipe, *SMALL, "trainer.max_steps=1")
     tasks = [result(folder)["task"] for folder in tmp_path.glob("runs/office31_*")]
     assert sorted(tasks) == ["A-D", "A-W", "D-A", "D-W", "W-A", "W-D"]

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from uda.runs.train import Run
 
 
-def run_job(config: DictConfig) -> None:
-    """In a sweep a failure is recorded, and the next job goes ahead."""
+def run_job(config: DictConfig) -> float | None:
+    """Returns the `objective`. In a sweep a failure is recorded, and the next job goes ahead."""
     configure_console()
     in_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
     if in_sweep:
@@ -38,11 +38,12 @@ def run_job(config: DictConfig) -> None:
         if not in_sweep:
             sys.exit(1)
         record_outcome("failed", (str(error) or type(error).__name__).splitlines()[0])
-        return
+        return None
     if is_first_rank():
         print(describe(run, config.get("estimate") or config.get("report")))
     if in_sweep:
         record_outcome("skipped" if run.skipped else "finished", str(run.folder))
+    return run.result.get(config.get("objective"))
 
 
 def describe(run: "Run", with_verdict: bool) -> str:

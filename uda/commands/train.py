@@ -24,7 +24,7 @@ from uda.runs.config.compose import GROUPS, choices, compose, in_short
 from uda.runs.config.own_files import own_files_kept
 from uda.storage.atomic import unwritable
 
-Job = Callable[[DictConfig], None]
+Job = Callable[[DictConfig], float | None]
 
 
 def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> None:
@@ -74,6 +74,8 @@ def _shortened(error: Exception, overrides: list[str]) -> str:
     missing = error.missing_cfg_file if isinstance(error, MissingConfigException) else None
     if re.search(r"/(submitit_|joblib)", missing or ""):
         return "This launcher needs: pip install hydra-submitit-launcher hydra-joblib-launcher"
+    if "hydra/sweeper/optuna" in (missing or ""):
+        return "This sweeper needs: pip install hydra-optuna-sweeper"
     if match := re.match(r"Could not override '([\w.]+)'", message):
         return _unknown_setting(match[1], overrides)
     if message.startswith("Ambiguous value"):

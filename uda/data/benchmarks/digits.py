@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from uda.data.benchmarks.papers import split_task
+from uda.data.benchmarks.benchmark import split_task
 from uda.data.domain import Domain, Task
 from uda.errors import UdaError
 
