@@ -11,7 +11,13 @@ from torchmetrics.functional.classification import (
 
 from uda.data.batches.datamodule import UNLABELLED, Split
 from uda.errors import Diverged
-from uda.evaluation.scores import cluster_ami, effective_classes, information_maximisation
+from uda.evaluation.scores import (
+    cluster_ami,
+    deep_embedded_validation,
+    effective_classes,
+    information_maximisation,
+    soft_neighbourhood_density,
+)
 from uda.networks.heads import Outputs
 
 
@@ -89,3 +95,20 @@ def measure(
         values["target_accuracy"] = accuracy(confusion)
         values["target_mean_class_accuracy"] = float(class_accuracies(confusion).nanmean())
     return values
+
+
+def closing_scores(
+    splits: Mapping[str, Split], outputs_for: Callable[[str], Outputs], source: Outputs
+) -> dict[str, float | None]:
+    """The scores that only a finished model gets. `source` are its outputs on training images."""
+    target, estimate = outputs_for("target"), None
+    if held := splits.get("source_validation"):
+        own = outputs_for("source_validation")
+        is_wrong = own.logits.argmax(dim=1) != held.labels
+        estimate = deep_embedded_validation(
+            source.features, target.features, own.features, is_wrong
+        )
+    return {
+        "soft_neighbourhood_density": soft_neighbourhood_density(target.logits),
+        "deep_embedded_validation": estimate,
+    }

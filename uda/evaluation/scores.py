@@ -16,6 +16,7 @@ from uda.functional.schedules import sample_rows
 Selection = Literal["last", "source_validation_accuracy", "information_maximisation", "cluster_ami"]
 MAX_CLUSTERED_ROWS, MAX_CLUSTERS = 1500, 400
 BLOCK_ROWS = 4096
+MAX_COMPARED_ROWS = 2000
 
 
 def information_maximisation(logits: Tensor) -> float:
@@ -52,6 +53,42 @@ def cluster_ami(logits: Tensor, features: Tensor) -> float:
         warnings.filterwarnings("ignore", "The number of unique classes")
         means = KMeans(min(classes, len(rows)), n_init=1, max_iter=30, random_state=0)
         return float(adjusted_mutual_info_score(predictions, means.fit_predict(points.numpy())))
+
+
+def soft_neighbourhood_density(logits: Tensor, temperature: float = 0.05) -> float:
+    """meanᵢ H(softmax over j ≠ i of cos(pᵢ, pⱼ) / τ), in nats (Saito et al., 2021). [n, K]."""
+    rows = F.normalize(logits[sample_rows(len(logits), MAX_COMPARED_ROWS)].softmax(dim=1), dim=1)
+    similarities = (rows @ rows.T / temperature).fill_diagonal_(torch.finfo(rows.dtype).min)
+    return float(torch.special.entr(similarities.softmax(dim=1)).sum(dim=1).mean())
+
+
+def deep_embedded_validation(
+    source: Tensor, target: Tensor, held_out: Tensor, is_wrong: Tensor
+) -> float:
+    """1 − the target's error, as estimated from held-out source images (You et al., 2019).
+
+    Features are [n, d], [m, d] and [h, d], and `is_wrong` is [h]. A logistic regression between the
+    domains gives each held-out image its weight, p_target(x) / p_source(x).
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    sides = [F.normalize(own[sample_rows(len(own), MAX_COMPARED_ROWS)]) for own in (source, target)]
+    is_target = torch.cat([torch.full((len(side),), number) for number, side in enumerate(sides)])
+    with _thread_pools().limit(limits=1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        # With the domains weighed equally, the odds are the ratio of the densities.
+        model = LogisticRegression(class_weight="balanced").fit(torch.cat(sides), is_target)
+        log_odds = torch.from_numpy(model.decision_function(F.normalize(held_out)))
+    return 1 - controlled_risk(log_odds.double().exp(), is_wrong.double())
+
+
+def controlled_risk(weights: Tensor, losses: Tensor) -> float:
+    """mean(wℓ) + η·(mean(w) − 1), with η = −cov(wℓ, w) / var(w). Both are [h]."""
+    weighted = weights * losses
+    (_, covariance), (_, variance) = torch.stack([weighted, weights]).cov(correction=0)
+    eta = -covariance / variance if variance > 0 else 0
+    return float(weighted.mean() + eta * (weights.mean() - 1))
 
 
 def effective_classes(logits: Tensor) -> float:
