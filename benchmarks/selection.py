@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from uda.reports.tables import find_runs
+from uda.reports.records import find_runs
 from uda.storage.run_files import RunFiles
 
 LABEL_FREE_SCORES = ("cluster_ami", "information_maximisation", "source_validation_accuracy")

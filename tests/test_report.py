@@ -5,13 +5,19 @@ import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 from support import adapt, command, read_csv
 
+from uda import UdaError
+from uda.reports.cells import gain
 from uda.reports.files import figures_of
 from uda.reports.latex import as_latex
+from uda.reports.records import find_runs
+from uda.reports.sweep_figures import sweep_figures
 from uda.reports.table_formats import as_markdown
-from uda.reports.tables import build_tables, find_runs
+from uda.reports.tables import build_tables
 
 TASKS = "A-W", "A-D", "D-A", "W-A", "D-W", "W-D"
 
@@ -36,8 +42,8 @@ def write_run(domains):
     return write
 
 
-def rows():
-    (table,) = build_tables(find_runs(Path("runs"))[0])
+def rows(number=0, **options):
+    table = build_tables(find_runs(Path("runs"))[0], **options)[number]
     return [dict(zip(table.header, row, strict=True)) for row in table.rows]
 
 
@@ -135,6 +141,79 @@ def test_the_latex_has_the_gain_the_best_of_each_backbone_in_bold_and_a_caption(
     bold = [line.split()[0] for line in latex.splitlines() if line.count(r"\textbf") == 7]
     assert bold == ["dann", r"source\_only"] and latex.count(r"\textbf") == 14
     assert r"Backbone: first\_net; second \& last. Seeds: 2. Selection: the last step." in latex
+
+
+@pytest.mark.parametrize(("tasks", "seeds"), [(6, 3), (2, 1), (1, 4)])
+def test_the_interval_of_a_gain_is_the_paired_t_tests(tasks, seeds):
+    ours, theirs = np.random.default_rng(tasks).random((2, tasks, seeds))
+    shown, interval = gain(*([dict(enumerate(task)) for task in row] for row in (ours, theirs)))
+    pairs = (100 * (row.mean(axis=1) if tasks > 1 else row[0]) for row in (ours, theirs))
+    assert shown.numbers[""] == pytest.approx(100 * (ours - theirs).mean())
+    assert tuple(interval.numbers.values()) == pytest.approx(
+        ttest_rel(*pairs).confidence_interval()
+    )
+
+
+def test_a_gain_with_nothing_to_pair_has_no_interval():
+    assert gain([{0: 0.6}], [{0: 0.5}]) == ("+10.0", "")
+    assert gain([{0: 0.7, 1: 0.5}], [{2: 0.5, 3: 0.5}]) == ("+10.0", "")
+
+
+def write_a_grid(write_run):
+    """The score is highest at 0.002 on a-b and at 10 on b-a, and accuracy always at 1e-05."""
+    for task, scores in (("a-b", (0.1, 0.9, 0.2, 0.3)), ("b-a", (0.1, 0.2, 0.3, 0.4))):
+        grid = zip((1e-5, 0.002, 0.01, 10), (0.9, 0.8, 0.7, 0.6), scores, strict=True)
+        for lr, accuracy, score in reversed(list(grid)):
+            changed = {} if lr == 0.01 else {"method.lr": lr}
+            for method, loss in (("dann", 0), ("source_only", accuracy / 10)):
+                named = {"dataset": "domains", "method": method, "title": method}
+                settings = changed | {"method": method}
+                write_run(task, 0, accuracy - loss, settings, cluster_ami=score, **named)
+
+
+def test_rows_sort_by_value_and_gain_on_source_only_at_the_same_value(write_run):
+    write_a_grid(write_run)
+    assert [(row["Method"], row["Gain"]) for row in rows() if row["Gain"]] == [
+        ("dann [method.lr=1e-05]", "+9.0"),
+        ("dann [method.lr=0.002]", "+8.0"),
+        ("dann [method.lr=0.01]", "+7.0"),
+        ("dann [method.lr=10]", "+6.0"),
+    ]
+    (panel,) = sweep_figures(find_runs(Path("runs"))[0])["settings"].axes
+    expected = [[1e-5, 0.9], [0.002, 0.8], [0.01, 0.7], [10, 0.6]]
+    assert panel.lines[0].get_xydata() == pytest.approx(np.array(expected))
+    assert (panel.get_title(), panel.get_xscale()) == ("domains: method.lr", "log")
+
+
+def test_choose_gives_each_method_one_row_beside_the_oracle(write_run):
+    write_a_grid(write_run)
+    dann, _ = rows(choose="cluster_ami")
+    columns = "Method", "a-b", "b-a", "Mean", "Gain", "Oracle mean"
+    assert [dann[name] for name in columns] == ["dann", "80.0", "60.0", "70.0", "+7.0", "90.0"]
+    assert [
+        (row["Chosen"], row["Oracle's choice"]) for row in rows(1, choose="cluster_ami")[:2]
+    ] == [
+        ("method.lr=0.002", "method.lr=1e-05"),
+        ("method.lr=10", "method.lr=1e-05"),
+    ]
+    with pytest.raises(UdaError, match="target labels may not choose"):
+        rows(choose="target_accuracy")
+    with pytest.raises(UdaError, match="dataset.holdout=0.1"):
+        rows(choose="deep_embedded_validation")
+
+
+def test_choose_needs_no_target_labels(write_run):
+    for lr, score in ((0.1, 0.3), (0.2, 0.5), (0.3, 0.5)):
+        write_run("x-y", 0, None, {"method.lr": lr}, dataset="custom", cluster_ami=score)
+    assert [row["Chosen"] for row in rows(choose="cluster_ami")] == ["method.lr=0.2"]
+
+
+def test_curves_are_means_over_seeds(write_run):
+    for seed, accuracies in enumerate([(0.2, 0.6), (0.4, 0.8)]):
+        text = "step,loss,target_accuracy\n5,1,\n10,1,{}\n20,1,{}\n".format(*accuracies)
+        (write_run("A-W", seed, accuracies[1]) / "metrics.csv").write_text(text)
+    (figure,) = sweep_figures(find_runs(Path("runs"))[0]).values()
+    assert figure.axes[0].lines[0].get_xydata() == pytest.approx(np.array([[10, 0.3], [20, 0.7]]))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no LaTeX is installed")

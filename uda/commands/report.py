@@ -5,11 +5,12 @@ from pathlib import Path
 
 from uda.commands.options import parse_options
 from uda.errors import UdaError
-from uda.reports.files import compare_features, write_report
 from uda.reports.latex import as_latex
 from uda.reports.page import png
+from uda.reports.records import find_runs
+from uda.reports.sweep_figures import sweep_figures
 from uda.reports.table_formats import as_csv_rows, as_markdown, as_text
-from uda.reports.tables import build_tables, find_runs
+from uda.reports.tables import build_tables
 from uda.runs.config.settings import Group, Place
 from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import write_csv
@@ -20,6 +21,7 @@ class Options(Group):
     runs: Place = Path("runs")
     output: Place | None = None
     published: bool = True
+    choose: str | None = None
     tsne: str | None = None
 
 
@@ -35,6 +37,10 @@ def run(arguments: list[str]) -> None:
             f"{options.runs} is not a folder. Give a run's, or one that holds many runs."
         )
     if RunFiles(options.runs).identity_file.exists():
+        if options.choose:
+            raise UdaError(f"{options.runs} is one run. Give choose= a folder that holds many.")
+        from uda.reports.files import write_report  # It needs torch, which tables do not.
+
         page = write_report(options.runs, options.output)
         print(f"Wrote {page} and {page.parent / 'figures'}")
     else:
@@ -46,13 +52,18 @@ def _tabulate(options: Options, output: Path) -> None:
     left_out = "".join(f"- {line}\n" for line in others)
     if not records:
         raise UdaError(f"No finished run under {options.runs}.\n{left_out}".strip())
-    tables = build_tables(records, options.published)
+    tables = build_tables(records, options.published, options.choose)
     ending = [f"Not in the tables:\n\n{left_out}"] if others else []
     print("\n".join([*map(as_text, tables), *ending]))
     write_atomically(output / "results.md", "\n".join([*map(as_markdown, tables), *ending]))
     write_atomically(output / "results.tex", "\n".join(map(as_latex, tables)))
     write_csv(output / "results.csv", *as_csv_rows(tables))
     print(f"Wrote results.md, results.csv and results.tex in {output}")
+    figures = sweep_figures(records, options.choose)
     if options.tsne:
-        write_atomically(output / "tsne.png", png(compare_features(options.runs, options.tsne)))
-        print(f"Wrote {output / 'tsne.png'}")
+        from uda.reports.files import compare_features
+
+        figures["tsne"] = compare_features(options.runs, options.tsne)
+    for name, figure in figures.items():
+        write_atomically(output / f"{name}.png", png(figure))
+        print(f"Wrote {output / name}.png")

@@ -1,6 +1,5 @@
 """The papers' figures, as functions from plain values to a matplotlib `Figure`."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,9 +13,9 @@ from torch import Tensor
 
 from uda.functional import Mixture, covariance_spectrum, error_bound, error_index
 from uda.functional.schedules import sample_rows
+from uda.reports.drawing import BLUE, GREY, ORANGE, panels_in_grid, plain
 from uda.storage.run_files import Curves
 
-BLUE, ORANGE, GREY = "#2166ac", "#e0601b", "#888888"
 TSNE_ROWS = 600
 MAX_NAMED_CLASSES = 70
 SCORES = (
@@ -55,7 +54,7 @@ def figure_makers(curves: Curves, details: Mapping[str, Any]) -> dict[str, Calla
 
 def plot_curves(curves: Curves, names: Sequence[str]) -> Figure:
     """One panel per logged value, by step (RSDA, Fig. 2b)."""
-    figure, panels = _grid(len(names), 3, (3.3, 2.4))
+    figure, panels = panels_in_grid(len(names), 3, (3.3, 2.4))
     for panel, name in zip(panels, names, strict=True):
         steps, values = curves[name]
         marker, label = "." if len(steps) < 30 else None, name.replace("_", " ")
@@ -68,7 +67,7 @@ def plot_curves(curves: Curves, names: Sequence[str]) -> Figure:
 def plot_accuracy_and_loss(curves: Curves) -> Figure:
     """Accuracy, where there are labels, and the mean loss of each epoch (DRMEA, Fig. 3 right)."""
     names = [name for name in ("target_accuracy", "source_validation_accuracy") if name in curves]
-    figure, (*accuracy, loss) = _grid(1 + bool(names), 2, (4.9, 3))
+    figure, (*accuracy, loss) = panels_in_grid(1 + bool(names), 2, (4.9, 3))
     epoch_at = {step: int(epoch) + 1 for step, epoch in zip(*curves["epoch"], strict=True)}
     for name, colour in zip(names, (BLUE, ORANGE), strict=False):
         steps, values = curves[name]
@@ -92,7 +91,7 @@ def plot_accuracy_and_loss(curves: Curves) -> Figure:
 
 def plot_error_by_refresh(curves: Curves) -> Figure:
     """Target error of the model that each refresh saw, and at the end (RSDA, Fig. 2a)."""
-    figure, (panel,) = _grid(1, 1, (5.5, 3))
+    figure, (panel,) = panels_in_grid(1, 1, (5.5, 3))
     steps, accuracies = curves["target_accuracy"]
     moments = [*curves["pseudo_labels_kept"][0], steps[-1]]
     latest = (np.searchsorted(steps, moments, side="right") - 1).clip(0)
@@ -125,7 +124,7 @@ def plot_mixture(
         ),
         "target image": (labels < 0, {"marker": ".", "color": BLUE}),
     }
-    figure, panels = _grid(len(shown), 3, (3.3, 2.6))
+    figure, panels = panels_in_grid(len(shown), 3, (3.3, 2.6))
     legend = {}
     for panel, k in zip(panels, shown, strict=True):
         gaussian = torch.distributions.HalfNormal(mixture.variance[k].sqrt())
@@ -134,7 +133,7 @@ def plot_mixture(
         for name, (mask, style) in kinds.items():
             if len(own := distances[mask & (predictions == k)]):
                 (legend[name],) = panel.plot(own, gaussian.log_prob(own).exp(), ls="", **style)
-        panel.set(title=_plain(classes[k]), xlabel="distance to the centre", ylabel="density")
+        panel.set(title=plain(classes[k]), xlabel="distance to the centre", ylabel="density")
         panel.xaxis.set_major_locator(MaxNLocator(4))
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=4, frameon=False)
     return figure
@@ -142,7 +141,7 @@ def plot_mixture(
 
 def plot_error_index(source: Tensor, target: Tensor) -> Figure:
     """e(d′), its bound and the eigenvalues of two batches [b, d] (DRMEA, Fig. 3 left)."""
-    figure, (left, right) = _grid(2, 2, (4.9, 3.2))
+    figure, (left, right) = panels_in_grid(2, 2, (4.9, 3.2))
     index = error_index(source, target)
     ranks = range(1, len(index) + 1)
     left.semilogy(ranks, error_bound(source, target), color=GREY, label="error bound, δ = 0.05")
@@ -164,7 +163,7 @@ def plot_error_index(source: Tensor, target: Tensor) -> Figure:
 def plot_tsne(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
     """Features by domain and by class, a column per title → diagnostics.pt (DRMEA, Fig. 4)."""
     alone = len(runs) == 1
-    figure, panels = _grid(
+    figure, panels = panels_in_grid(
         2 * len(runs), 2 if alone else len(runs), (4.9, 4.4) if alone else (3.6, 3.6)
     )
     for column, (title, run) in enumerate(runs.items()):
@@ -173,15 +172,15 @@ def plot_tsne(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
         by_domain.scatter(*points[:split].T, s=7, color=BLUE, alpha=0.6, lw=0, label="source")
         by_domain.scatter(*points[split:].T, s=7, color=ORANGE, alpha=0.6, lw=0, label="target")
         by_class.scatter(*points.T, s=7, color=_class_colours(len(run["classes"]))[labels], lw=0)
-        prefix = f"{_plain(title, 40)}\n" if title else ""
+        prefix = f"{plain(title, 40)}\n" if title else ""
         by_domain.set(title=f"{prefix}by domain")
-        by_class.set(title=f"{prefix}by {'predicted ' * predicted}class")
+        by_class.set(title=f"{prefix}by {'predicted class' if predicted else 'class'}")
     for panel in panels:
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color="#cccccc")
     if len(classes := run["classes"]) <= MAX_NAMED_CLASSES:
         for name, colour in zip(classes, _class_colours(len(classes)), strict=True):
-            panels[0].scatter([], [], s=7, color=colour, lw=0, label=f" {_plain(name, 16)}")
+            panels[0].scatter([], [], s=7, color=colour, lw=0, label=f" {plain(name, 16)}")
     handles, style = panels[0].get_legend_handles_labels(), {"fontsize": 8, "markerscale": 3}
     columns = 7 if alone else 2 * len(runs)
     figure.legend(*handles, loc="outside lower center", ncols=columns, frameon=False, **style)
@@ -191,7 +190,7 @@ def plot_tsne(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
 def plot_confusion(confusion: Tensor, classes: Sequence[str]) -> Figure:
     """Counts [K, K] of true by predicted class, drawn as shares of each true class."""
     side = min(max(4.5, 0.2 * len(classes) + 2), 13)
-    figure, (panel,) = _grid(1, 1, (side + 1, side))
+    figure, (panel,) = panels_in_grid(1, 1, (side + 1, side))
     shares = confusion / confusion.sum(dim=1, keepdim=True).clamp_min(1)
     image = panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     figure.colorbar(image, shrink=0.7, format=PercentFormatter(1), label="share of the true class")
@@ -205,7 +204,7 @@ def plot_class_balance(
     predictions: Tensor, source_counts: Tensor, classes: Sequence[str]
 ) -> Figure:
     """Each class's share of the target predictions [n], beside its share of the source [K]."""
-    figure, (panel,) = _grid(1, 1, (9.8, 3.8))
+    figure, (panel,) = panels_in_grid(1, 1, (9.8, 3.8))
     positions = np.arange(len(classes))
     for shift, name, counts, colour in (
         (-0.2, "source labels", source_counts, BLUE),
@@ -242,25 +241,9 @@ def _class_colours(count: int) -> np.ndarray:
     return matplotlib.colormaps["turbo"](np.arange(count) * 0.618 % 1)
 
 
-def _grid(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Any]]:
-    columns = min(count, 2 if count == 4 and columns == 3 else columns)
-    rows = math.ceil(count / columns)
-    figure = Figure((size[0] * columns, size[1] * rows), dpi=110, layout="constrained")
-    panels = [figure.add_subplot(rows, columns, cell + 1) for cell in range(count)]
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, panels
-
-
 def _name_ticks(axis: Any, classes: Sequence[str], upright: bool = False) -> None:
     if len(classes) <= MAX_NAMED_CLASSES:
         rotation = 90 if upright and max(map(len, classes)) > 2 else 0
         axis.set_ticks(
-            range(len(classes)), list(map(_plain, classes)), fontsize=8, rotation=rotation
+            range(len(classes)), list(map(plain, classes)), fontsize=8, rotation=rotation
         )
-
-
-def _plain(name: str, limit: int = 24) -> str:
-    """Short, printable, and safe from matplotlib, which reads text between dollars as TeX."""
-    name = name.encode(errors="replace").decode()
-    return (name if len(name) <= limit else name[: limit - 1] + "…").replace("$", r"\$")

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import LATEX_ESCAPE_RULES
 
-from uda.reports.tables import Cell, Table
+from uda.reports.cells import Cell, Table
 
 ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"±": r"$\pm$", "−": "$-$", "|": r"\textbar{}"})
 IN_HEADINGS = "Backbone", "Selection", "Seeds", "Source"
+UNRANKED = "Gain", "Gain interval", "Oracle mean"
 SELECTIONS = {"last": "the last step", "oracle": "the oracle", "unknown": "an unstated rule"}
 
 Row = dict[str, str]
@@ -61,7 +62,7 @@ def _blocks(rows: Sequence[Row], columns: list[str]) -> Iterator[str]:
     for heading, own in blocks.items():
         yield r"\midrule"
         yield rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{_text(heading)}}}}} \\"
-        yield from _lines(own, columns, [c for c in columns if c not in ("Gain", "Oracle mean")])
+        yield from _lines(own, columns, [name for name in columns if name not in UNRANKED])
 
 
 def _lines(rows: Sequence[Row], columns: list[str], ranked: Sequence[str] = ()) -> Iterator[str]:
@@ -79,7 +80,8 @@ def _score(cell: str) -> float:
 
 def _line(cells: Sequence[str]) -> str:
     """The braces keep a leading [ or * from being read as an option of the line above."""
-    return "{}" * cells[0].startswith(("[", "*")) + " & ".join(cells) + r" \\"
+    guard = "{}" if cells[0].startswith(("[", "*")) else ""
+    return guard + " & ".join(cells) + r" \\"
 
 
 def _text(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
-from uda.reports.tables import Cell, Table
+from uda.reports.cells import Cell, Table
 
 
 def as_text(table: Table) -> str:
