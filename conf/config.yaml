@@ -7,7 +7,7 @@ defaults:
   - logger: csv
   - experiment: null
 
-format_version: 2
+format_version: 3
 task: ${dataset.default_task}
 seed: 0
 selection: last
@@ -19,12 +19,14 @@ second_opinion:  # For the estimate of a run that has one backbone.
   library: timm
   name: resnet18.a1_in1k
   weights: null
+  image_size: 160
 experiment_name: ${dataset.name}
 
 runs_root: runs
 run_dir: null
 ckpt_path: null
 start_from: null  # Another run's model.
+trust: []  # What that model may import or download, beyond what uda ships.
 cache_dir: null  # ~/.cache/uda
 cache_limit_gb: 50
 
@@ -33,8 +35,9 @@ dataset:
   batch_size: ${recipe:batch_size}
   steps_per_epoch: ${recipe:steps_per_epoch,null}
   epoch_over: ${recipe:epoch_over,larger}
-  crop: ${recipe:crop,random}
-  flip: ${recipe:flip,true}
+  crop: whole  # A benchmark takes its papers' crop and flip from the recipe.
+  flip: false
+  augment: null  # A torchvision v2 transform, by _target_.
   image_size: ${backbone.image_size}
   holdout: 0
   target_test: null
@@ -60,6 +63,7 @@ backbone:
   adapter_rank: 8
   weights: null
   image_size: 224
+  others: []  # Further members of the committee, each like second_opinion.
 
 trainer:  # Any other argument of lightning.Trainer may be added.
   max_epochs: ${recipe:max_epochs}

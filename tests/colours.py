@@ -35,12 +35,14 @@ RECIPES = {
         "dataset.image_size": 8,
         "second_opinion.library": "python",
         "second_opinion.name": "tiny.Bands",
+        "second_opinion.image_size": 16,
     },
     "best": {
         "backbone.library": "python",
         "backbone.name": "tiny.Quarters",
         "backbone.second.library": "python",
         "backbone.second.name": "tiny.Bands",
+        "backbone.second.image_size": 16,
         "dataset.image_size": 18,
     },
 }

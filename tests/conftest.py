@@ -9,6 +9,7 @@ os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 
 import pytest
+import tiny  # noqa: F401 - A model on one of its backbones then needs no trust=.
 from support import write_domains
 
 

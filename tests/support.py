@@ -114,6 +114,7 @@ _SERVER.set_forkserver_preload(
         "uda.commands.predict",
         "uda.commands.report",
         "forked_ranks",
+        "tiny",  # So that its backbones are in use, and a model on one needs no trust=.
         "torchvision.transforms.v2",
         "sklearn.manifold",
         "sklearn.cluster",
@@ -155,7 +156,7 @@ def _child(args, folder, environment, logs, before):
 
 
 def read_csv(path):
-    with open(path, newline="", encoding="utf-8", errors="surrogateescape") as file:
+    with open(path, newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
         return list(csv.DictReader(file))
 
 

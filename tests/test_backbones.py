@@ -2,8 +2,8 @@
 
 import http.server
 import os
-import subprocess
-import sys
+import re
+import socket
 import threading
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from uda import UdaError
 from uda.data import PairedDataModule, read_domain
 from uda.methods import SourceOnly
 from uda.networks import Backbone, SynchronisedBackbone
-from uda.networks.backbones import hugging_face
 
 IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
@@ -153,7 +152,7 @@ def test_a_checkpoint_holds_the_names_that_the_library_publishes(domains):
     assert not uda.adapt(*pair, method="dann", backbone="huggingface", settings=settings).skipped
 
 
-@pytest.mark.parametrize("name", hugging_face.SHIPPED)
+@pytest.mark.parametrize("name", ["facebook/dinov2-small", "google/siglip-base-patch16-224"])
 def test_a_shipped_backbone_from_the_hub_s_file_alone(name, monkeypatch):
     from huggingface_hub import hf_hub_download
 
@@ -168,24 +167,45 @@ def test_a_shipped_backbone_from_the_hub_s_file_alone(name, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("backbone", "file"),
-    [
-        ("dinov2_small", "facebook/dinov2-small/resolve/main/model.safetensors"),
-        ("resnet18_a1", "timm/resnet18.a1_in1k/resolve/main/model.safetensors"),
-    ],
+    ("backbone", "repository"),
+    [("dinov2_small", "facebook/dinov2-small"), ("resnet18_a1", "timm/resnet18.a1_in1k")],
 )
-def test_a_damaged_download_is_named_with_the_offline_way_and_removed(backbone, file):
-    cached = Path("hub", "models--" + "--".join(file.split("/")[:2]))
-    for name, text in {"refs/main": "0" * 40, "blobs/a": "half", "blobs/b.incomplete": ""}.items():
-        (cached / name).parent.mkdir(parents=True, exist_ok=True)
-        (cached / name).write_text(text)
-    (snapshot := cached / "snapshots" / ("0" * 40)).mkdir(parents=True)
-    (snapshot / "model.safetensors").symlink_to("../../blobs/a")
-    call = sys.executable, "-m", "uda", "train", f"backbone={backbone}", "cache_dir=cache"
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "hub"}
-    error = subprocess.run(call, env=offline, capture_output=True, text=True).stderr
-    assert "error: The download of" in error and f"{file} here, and add backbone.weights=" in error
-    assert not [*cached.glob("blobs/*"), *snapshot.iterdir()]
+def test_a_failed_download_names_the_offline_way_and_leaves_the_hub_s_cache(backbone, repository):
+    another_jobs = Path("hub", "models--" + repository.replace("/", "--"), "blobs/b.incomplete")
+    another_jobs.parent.mkdir(parents=True)
+    another_jobs.write_text("half")
+    error = command("train", f"backbone={backbone}", "cache_dir=cache", before=no_hub, expect=1).err
+    assert "error: The download of" in error and f"{repository}/resolve/" in error
+    assert "model.safetensors here, and add backbone.weights=" in error
+    assert another_jobs.read_text() == "half"
+
+
+def no_hub():
+    from huggingface_hub import constants
+
+    constants.HF_HUB_OFFLINE, constants.HF_HUB_CACHE = True, os.path.abspath("hub")
+
+
+@pytest.mark.parametrize(
+    ("library", "name"), [("huggingface", "facebook/dinov2-small"), ("timm", "resnet18.a1_in1k")]
+)
+def test_shipped_weights_are_pinned_and_once_cached_need_no_request(library, name, monkeypatch):
+    from huggingface_hub import file_download
+
+    first, asked, download = (
+        Backbone.create(library, name, frozen=True),
+        [],
+        file_download._hf_hub_download_to_cache_dir,
+    )
+
+    def noting(**how):
+        asked.append(how["revision"])
+        return download(**how)
+
+    monkeypatch.setattr(file_download, "_hf_hub_download_to_cache_dir", noting)
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the hub was asked"))
+    assert Backbone.create(library, name, frozen=True).fingerprint() == first.fingerprint()
+    assert asked and all(re.fullmatch("[0-9a-f]{40}", revision) for revision in asked)
 
 
 def test_a_download_that_breaks_off_starts_clean_the_second_time(monkeypatch, tmp_path):

@@ -8,7 +8,9 @@ from tiny import Plain
 from uda.data import Preprocessing, read_domain
 from uda.data.batches.inputs import Pixels
 from uda.features.cache import FeatureCache
+from uda.features.views import View
 from uda.networks import Backbone
+from uda.storage.cache_space import CacheSpace
 
 SMALL = Preprocessing(8, 10)
 
@@ -23,7 +25,9 @@ def embed(tmp_path):
     def embed(folder="images", preprocessing=SMALL):
         seen.clear()
         samples = read_domain(folder).samples
-        features = FeatureCache(backbone, preprocessing, tmp_path / "cache")(samples).features
+        features = FeatureCache([View(backbone, preprocessing)], CacheSpace("cache"))(
+            samples
+        ).features
         count, pixels = len(seen), Pixels(samples, preprocessing)
         torch.testing.assert_close(features, backbone(pixels.finish(pixels.read(range(5)))))
         return count
@@ -61,6 +65,6 @@ def test_a_truncated_shard_is_computed_again(embed, tmp_path):
 def test_decoded_images_are_the_same_within_and_past_the_limit(domains, tmp_path, limit_gb, shards):
     pixels = Pixels(read_domain(domains / "source").samples, SMALL)
     direct = pixels.read([7, 0, 7, 29])
-    pixels.cache(tmp_path, limit_gb)
+    pixels.cache(CacheSpace(tmp_path, limit_gb))
     assert pixels.read([7, 0, 7, 29]).equal(direct)
     assert len(list(tmp_path.glob("pixels/*/*.shard"))) == shards

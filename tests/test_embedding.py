@@ -57,35 +57,30 @@ def test_an_embedding_that_strays_or_fails_gives_way(domains, monkeypatch, caplo
     assert reason in caplog.text and "so float32 is used" in caplog.text
 
 
-def on_a_machine_with_int8():
-    embedding.MIN_WEIGHTS, engines.has_bf16 = 0, lambda: False
+def on_a_machine_with_bf16():
+    embedding.MIN_WEIGHTS, engines.has_bf16 = 0, lambda: True
     engines.platform.machine = lambda: "x86_64"
 
 
 def test_a_run_resumes_in_the_embedding_that_it_began_in(domains):
     args = *arguments(domains), "backbone.frozen=true", "backbone.pretrained=true", "run_dir=run"
     stop = {"TRIPWIRE": "SIGTERM loss/total 6", "expect": 143}
-    command(*args, "backbone.name=tiny.Mixer", before=on_a_machine_with_int8, **stop)
+    command(*args, "backbone.name=tiny.Mixer", before=on_a_machine_with_bf16, **stop)
     command(*args, "backbone.name=tiny.Mixer")
-    assert result("run")["embedding"] == "int8"
+    assert result("run")["embedding"] == "bf16"
 
 
 @pytest.mark.parametrize(
-    ("recipe", "native", "asked", "taken"),
-    [
-        ("quick", "int8", "auto", "int8"),
-        ("best", "int8", "auto", "float32"),
-        ("best", "int8", "int8", "int8"),
-        ("best", "bf16", "auto", "bf16"),
-    ],
+    ("has_bf16", "asked", "taken"),
+    [(False, "auto", "float32"), (False, "int8", "int8"), (True, "auto", "bf16")],
 )
-def test_a_pair_takes_int8_only_when_asked(monkeypatch, recipe, native, asked, taken):
+def test_int8_is_taken_only_when_asked(monkeypatch, has_bf16, asked, taken):
     colours.paint("source"), colours.paint("target", tint=20)
     monkeypatch.setattr(embedding, "MIN_WEIGHTS", 0)
-    monkeypatch.setattr(embedding, "native_embeddings", lambda device: [native])
+    monkeypatch.setattr(engines, "has_bf16", lambda: has_bf16)
+    monkeypatch.setattr(engines.platform, "machine", lambda: "x86_64")
     monkeypatch.setattr(backbones, "build_engine", lambda backbone, *_: backbone)
-    run = colours.run(recipe=recipe, embedding=asked, backbone__pretrained=True)
-    assert run.result["embedding"] == taken
+    assert colours.run(embedding=asked, backbone__pretrained=True).result["embedding"] == taken
 
 
 def test_a_pair_decodes_each_image_once(monkeypatch):

@@ -192,38 +192,3 @@ def test_python_composes_an_experiment_of_the_users_inside_their_own_hydra_app(d
     Path("app.py").write_text(textwrap.dedent(app))
     subprocess.run([sys.executable, "app.py"], check=True)
     assert [result("run")[key] for key in ("method", "seed", "steps")] == ["mcc", 7, 2]
-
-
-EARLIER = """
-from uda.methods import SourceOnly
-
-class Strict(SourceOnly):
-    def __init__(self, backbone, num_classes, *, optimizer, lr, momentum, nesterov, weight_decay,
-                 lr_decay, backbone_lr_scale, seed):
-        super().__init__(backbone, num_classes, seed=seed)
-
-class Clashing(SourceOnly):
-    def __init__(self, backbone, num_classes, *, batch_norm: bool = True, **training):
-        super().__init__(backbone, num_classes, **training)
-        assert batch_norm is True
-"""
-
-
-@pytest.mark.parametrize("name", ["Strict", "Clashing"])
-def test_a_method_written_for_the_first_release_keeps_its_name_and_arguments(
-    domains, name, monkeypatch, tmp_path
-):
-    Path(f"earlier_{name}.py").write_text(EARLIER)
-    monkeypatch.syspath_prepend(tmp_path)
-    Path("mine/method").mkdir(parents=True)
-    Path("mine/method/shot.yaml").write_text(
-        f"defaults: [source_only, _self_]\n_target_: earlier_{name}.{name}\nname: mine"
-    )
-    command(*arguments(domains, "shot"), "--config-dir", "mine", "run_dir=run")
-    assert result("run")["method"] == "mine"
-    pair, how = (domains / "source", domains / "target"), {"backbone": "python", "settings": TINY}
-    assert uda.adapt(*pair, method="shot", config_dir="mine", **how).result["method"] == "mine"
-    assert uda.adapt(*pair, method="shot", **how).result["method"] == "shot"
-    Path("mine/method/dann.yaml").write_text("")
-    with pytest.raises(uda.UdaError, match="dann.yaml has the name of a shipped file"):
-        uda.adapt(*pair, method="shot", config_dir="mine", **how)

@@ -10,7 +10,7 @@ import torch
 from support import CLASSES, ROOT, command, read_csv, result, state, write_images
 
 import uda
-from uda.methods import RSDA
+from uda.methods import RSDA, Method, SelfTraining
 
 
 def write_format_1_domains(root):
@@ -61,7 +61,7 @@ def half_way(name):
     """A run that format 1's release saved at step 6 of 16, and the command that began it."""
     (folder,) = (ROOT / "tests/fixtures/format_1_half_way").glob(f"*_{name}_*")
     shutil.copytree(folder, Path("runs") / folder.name)
-    return Path("runs") / folder.name, [*HALF_WAY[name], *SHARED]
+    return Path("runs") / folder.name, [*HALF_WAY[name], *SHARED, f"run_dir=runs/{folder.name}"]
 
 
 SHARED = (
@@ -99,15 +99,14 @@ def test_the_same_command_trains_on_from_half_way_as_the_run_began(name):
     assert "finished earlier" in command("train", *args).out
 
 
-def test_a_stored_run_keeps_its_batch_norm_unless_another_is_asked_for():
+def test_a_stored_run_keeps_its_batch_norm_and_is_not_taken_for_one_with_another():
     folder, args = half_way("dann")
-    command("train", *args, "method.batch_norm=separate")
-    (new,) = set(Path("runs").iterdir()) - {folder}
-    shutil.move(new, "asked")
+    refusal = command("train", *args, "method.batch_norm=separate", expect=1).err
+    assert "method.batch_norm was joint, and is now separate" in refusal
     command("train", *args)
     command("train", *args, "run_dir=afresh")
-    configs = (Path(run, "config.yaml").read_text() for run in (folder, "asked", "afresh"))
-    assert ["batch_norm: separate" in text for text in configs] == [False, True, True]
+    configs = (Path(run, "config.yaml").read_text() for run in (folder, "afresh"))
+    assert ["batch_norm: separate" in text for text in configs] == [False, True]
 
 
 def test_a_run_of_format_2_predicts_is_reported_is_skipped_and_stands_in_for_its_source():
@@ -145,11 +144,99 @@ def test_a_stored_run_keeps_the_reading_that_it_began_with(tmp_path):
     shutil.copytree(ROOT / "tests/fixtures/format_1_reading", "runs")
     (folder,) = Path("runs").iterdir()
     before = [float(row["confidence"]) for row in read_csv(folder / "predictions.csv")]
-    assert "finished earlier" in command("train", *OLD_READING).out
+    assert "finished earlier" in command("train", *OLD_READING, f"run_dir={folder}").out
     (folder / "result.json").unlink()
-    assert "Resuming" in command("train", *OLD_READING).err
+    assert "Resuming" in command("train", *OLD_READING, f"run_dir={folder}").err
     assert result(folder)["classes"] == ["-1", "Ant", "ant", "bee", "cat"]
     assert [p.confidence for p in uda.predict(folder, "ten")] == pytest.approx(before, abs=1e-4)
     command("train", *OLD_READING, "run_dir=new")
     assert result("new")["classes"] == list(CLASSES)
     assert uda.load("new").decoding.integer_range == (0, 1023)
+
+
+RELEASE_2 = ROOT / "tests/fixtures/format_2_release"
+SHORT = (
+    *("dataset.batch_size=4", "dataset.steps_per_epoch=4", "trainer.max_epochs=4"),
+    *("trainer.log_every_n_steps=1", "cache_dir=cache"),
+)
+QUICK = (
+    *("adapt", "source", "target", "backbone=python", "backbone.name=tiny.Quarters"),
+    *("dataset.image_size=8", "second_opinion.library=python", "second_opinion.name=tiny.Bands"),
+)
+NET = (
+    *("train", "dataset=custom", "dataset.source=source", "dataset.target=target"),
+    *("backbone=python", "backbone.name=tiny.Net", "backbone.pretrained=false"),
+    "dataset.image_size=8",
+)
+# The commands with which the release of format 2 wrote these folders.
+FORMAT_2 = {
+    "quick": QUICK,
+    "best": (
+        *("adapt", "source", "target", "experiment=best", "backbone.library=python"),
+        *("backbone.name=tiny.Quarters", "backbone.second.library=python"),
+        *("backbone.second.name=tiny.Bands", "dataset.image_size=18"),
+    ),
+    "recipe": (*QUICK, "backbone.name=tiny.Net", "backbone.pretrained=false"),
+    "rsda": (*NET, "method=rsda", "method.discriminator_width=8"),
+    "drmea": (
+        *(*NET, "method=drmea", "method.widths=[16,12]", "method.alignment_weight=2"),
+        "backbone.frozen=false",
+    ),
+}
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+def assert_predicts(checkpoint, table):
+    stored, predicted = read_csv(table), list(uda.predict(checkpoint, "target"))
+    assert [p.prediction for p in predicted] == [row["prediction"] for row in stored]
+    confidences = [float(row["confidence"]) for row in stored]
+    assert [p.confidence for p in predicted] == pytest.approx(confidences, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["quick", "best"])
+def test_a_finished_run_of_format_2_is_skipped_unchanged_and_opens_whole(name):
+    shutil.copytree(RELEASE_2 / name, "old")
+    table = Path("old/predictions.csv")
+    table.write_text(table.read_text().replace("/data/", f"{Path.cwd()}/"))
+    before = contents("old")
+    outcome = command(*FORMAT_2[name], *SHORT, "run_dir=old")
+    assert "finished earlier" in outcome.out and "would give another result" in outcome.err
+    assert before.items() <= contents("old").items()
+    assert "seed was 0" in command(*FORMAT_2[name], *SHORT, "run_dir=old", "seed=1", expect=1).err
+    assert_predicts("old", table)
+    assert_predicts("old/checkpoints/model.ckpt", table)
+    assert SelfTraining.load_from_checkpoint("old/checkpoints/last.ckpt").classes == list(CLASSES)
+    assert colours.run("old", "target").result["target_accuracy"] == 1
+
+
+@pytest.mark.parametrize("name", ["drmea", "rsda", "recipe"])
+def test_a_half_finished_run_of_format_2_resumes_as_it_began(name):
+    shutil.copytree(RELEASE_2 / name, "old")
+    assert "Resuming" in command(*FORMAT_2[name], *SHORT, "run_dir=old").err
+    assert result("old")["steps"] == 16
+    if name != "recipe":
+        losses = (
+            [float(row["loss/total"]) for row in read_csv(table) if row["loss/total"]]
+            for table in ("old/metrics.csv", RELEASE_2 / f"{name}_unbroken.csv")
+        )
+        assert next(losses) == pytest.approx(next(losses), rel=0.01, abs=0.01)
+    assert "finished earlier" in command(*FORMAT_2[name], *SHORT, "run_dir=old").out
+
+
+def test_without_run_dir_a_stored_run_is_found_only_if_no_default_of_its_has_changed():
+    stored = Path("runs/custom_source-target_drmea_tiny.Net_seed0_0123456789")
+    shutil.copytree(RELEASE_2 / "drmea", stored)
+    assert "Training in" in command(*FORMAT_2["drmea"], *SHORT).err
+    assert not (stored / "result.json").exists()
+    assert "Resuming" in command(*FORMAT_2["drmea"], *SHORT, "method.intra_scale=printed").err
+    assert (stored / "result.json").exists() and len(list(Path("runs").iterdir())) == 2
+    assert "method.intra_scale=printed" in command("report", "runs").out
+
+
+@pytest.mark.parametrize("name", ["mcd", "mdd", "drmea", "rsda"])
+def test_each_head_of_format_2_predicts_without_its_method(name, monkeypatch):
+    monkeypatch.setattr(Method, "__init__", None)
+    assert_predicts(RELEASE_2 / f"{name}.ckpt", RELEASE_2 / f"{name}.csv")

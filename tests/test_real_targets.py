@@ -12,7 +12,7 @@ from test_deployment import assert_onnx_agrees
 from test_format import write_format_1_domains
 
 import uda
-from uda.data import benchmarks
+from uda.data.benchmarks import papers as benchmarks
 from uda.evaluation.review import review_order
 from uda.functional.statistics import class_statistics, draw_features
 from uda.inference.export import export

@@ -65,12 +65,8 @@ def test_the_one_command_ends_on_its_verdict_and_says_it_again():
     assert "uda adapt SOURCE TARGET" in command("adapt", "source", expect=1).err
 
 
-@pytest.mark.parametrize(
-    ("setting", "reason"),
-    [({"estimate": False}, "estimate=true"), ({"second_opinion__name": "tiny.Gone"}, "tiny.Gone")],
-)
-def test_with_no_second_opinion_it_cannot_tell(setting, reason):
-    finished = run(**setting)
+def test_with_no_estimate_it_cannot_tell():
+    finished, reason = run(estimate=False), "estimate=true"
     told = finished.result
     assert (told["estimated_accuracy"], told["verdict"]) == (None, "check")
     assert "cannot tell" in told["verdict_reasons"][0] and reason in told["verdict_reasons"][0]

@@ -6,6 +6,8 @@ defaults:
 dataset:
   _target_: uda.data.demo.demo
   name: demo
+  crop: ${recipe:crop,random}
+  flip: ${recipe:flip,true}
   default_task: digits-blended
   tasks: digits-blended
   image_size: 16

@@ -6,6 +6,8 @@ defaults:
 dataset:
   _target_: uda.data.benchmarks.digits.digits
   name: digits
+  crop: ${recipe:crop,random}
+  flip: ${recipe:flip,true}
   root: null
   default_task: M-U
   tasks: M-U,M-S,U-M,U-S,S-M,S-U

@@ -6,6 +6,8 @@ defaults:
 dataset:
   _target_: uda.data.benchmarks.papers.imageclef
   name: imageclef
+  crop: ${recipe:crop,random}
+  flip: ${recipe:flip,true}
   root: null
   protocol: closed  # open_set, universal, partial, two_sources
   shared_classes: null

@@ -6,6 +6,8 @@ defaults:
 dataset:
   _target_: uda.data.benchmarks.papers.office31
   name: office31
+  crop: ${recipe:crop,random}
+  flip: ${recipe:flip,true}
   root: null
   protocol: closed  # open_set, universal, partial, two_sources
   unknown: ${one_of:${.protocol},open_set,universal}

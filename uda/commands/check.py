@@ -15,14 +15,14 @@ def run(arguments: list[str]) -> None:
 
 
 def _check(config: DictConfig) -> None:
-    from uda.inference.model import load
+    from uda.inference.load import load
     from uda.runs.config.settings import Settings
     from uda.runs.task import load_task
 
     try:
         settings = Settings.parse(resolved(config))
-        start = load(settings.start_from) if settings.start_from else None
-        load_task(settings.dataset, settings.task, settings.cache, start, say=print)
+        start = load(settings.start_from, trust=settings.trusted) if settings.start_from else None
+        load_task(settings, start, say=print)
     except UdaError as error:  # Hydra would add its overrides to the message.
         print_error(error)
         sys.exit(1)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
+from uda.commands.options import ImageOptions, parse_options
 from uda.data import Task, read_domain
 from uda.data.summary import describe
 from uda.inference.evaluate import evaluate
 from uda.runs.config.settings import Place
 from uda.runs.hardware import tune_process
 from uda.storage.atomic import write_atomically
+from uda.storage.overwriting import refuse_overwriting
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ class Options(ImageOptions):
 
 def run(arguments: list[str]) -> None:
     options = parse_options(arguments, Options)
-    inputs = filter(None, (options.images, options.class_map))
+    inputs = options.images, options.root, options.class_map
     refuse_overwriting(options.output, options.checkpoint, *inputs)
     tune_process()
     domain = read_domain(options.images, role="evaluate", **options.reading)

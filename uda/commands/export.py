@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
-from uda.commands.options import parse_options, refuse_overwriting
+from uda.commands.options import parse_options
 from uda.errors import UdaError
 from uda.inference.export import agreement, check_exportable, export
-from uda.inference.model import load
-from uda.runs.config.settings import Group, Place
+from uda.inference.load import load
+from uda.runs.config.settings import Group, Names, Place
+from uda.storage.overwriting import refuse_overwriting
 
 
 class Options(Group):
     checkpoint: Place
     output: Place = Path("model.onnx")
+    trust: Names = ()
     int8: bool = False
     images: Place | None = None
 
@@ -22,7 +24,7 @@ def run(arguments: list[str]) -> None:
     check_exportable(options.output, options.int8)
     if options.images and options.output.suffix.lower() != ".onnx":
         raise UdaError("images= checks an ONNX file. Leave it out, or name an output in .onnx.")
-    model = load(options.checkpoint, embedding="float32")
+    model = load(options.checkpoint, embedding="float32", trust=options.trust)
     images = options.images and model.read(options.images)
     export(model, options.output, options.int8)
     size = model.preprocessing.size

@@ -18,7 +18,7 @@ from uda.reports.summary import verdict_lines
 from uda.runs.config.compose import resolved
 
 if TYPE_CHECKING:
-    from uda.runs.train import Run
+    from uda.runs.run import Run
 
 
 def run_job(config: DictConfig) -> float | None:

@@ -1,7 +1,5 @@
 """`key=value` arguments for the commands that need no composed config."""
 
-import os
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import torch
@@ -9,13 +7,12 @@ from pydantic import ValidationError
 
 from uda.commands.overrides import unquoted
 from uda.data.images.decoding import Bands, Range
-from uda.data.images.formats import is_image_name
 from uda.data.readers.options import OPTIONS, ReadingOptions
 from uda.errors import UdaError
-from uda.inference.model import Model, load
-from uda.runs.config.settings import Group, Place, explain
+from uda.inference.load import load
+from uda.inference.model import Model
+from uda.runs.config.settings import Group, Names, Place, explain
 from uda.runs.hardware import can_use
-from uda.storage.run_files import RunFiles
 
 Options = TypeVar("Options", bound=Group)
 
@@ -25,6 +22,7 @@ class ImageOptions(ReadingOptions, Group):
 
     checkpoint: Place
     images: Place
+    trust: Names = ()
     skip_unreadable: bool = False
     pixel_range: Range | None = None
     bands: Bands | None = None
@@ -37,7 +35,7 @@ class ImageOptions(ReadingOptions, Group):
 
     def load_model(self) -> Model:
         forced = None if self.embedding == "auto" else self.embedding
-        model = load(self.checkpoint, device=self.chosen_device, embedding=forced)
+        model = load(self.checkpoint, device=self.chosen_device, embedding=forced, trust=self.trust)
         return model.decode_as(self.pixel_range, self.bands)
 
     @property
@@ -63,20 +61,3 @@ def parse_options(arguments: list[str], model: type[Options]) -> Options:
         return model.model_validate(values)
     except ValidationError as error:
         raise UdaError(explain(error)) from error
-
-
-def refuse_overwriting(output: Path, *inputs: Path) -> None:
-    """Neither an input, nor a checkpoint or an image, nor any file of a run."""
-    real = Path(os.path.realpath(output))
-    if real.is_dir():
-        raise UdaError(f"output={output} is a folder. Name a file.")
-    if any(real == Path(os.path.realpath(path)) for path in inputs):
-        raise UdaError(f"output={output} is also an input. Name another file.")
-    run = RunFiles(real.parent)
-    is_of_run = run.identity_file.exists() and real in (
-        *run.written_files,
-        run.identity_file,
-        run.diagnostics,
-    )
-    if is_of_run or (real.exists() and (real.suffix == ".ckpt" or is_image_name(real.name))):
-        raise UdaError(f"output={output} would overwrite a run's file or an image. Name another.")

@@ -14,6 +14,11 @@ PATH_SETTING = re.compile(
 TEXT_SETTING = re.compile(r"\+{0,2}dataset\.(lists\.\w+\.)?(include|exclude|(path|label)_column)")
 # The reading options are declared in Python alone, so Hydra is told to add them.
 READING_SETTING = re.compile(rf"dataset\.(lists\.\w+\.\w+|{'|'.join(SharedOptions.model_fields)})")
+# Settings that no file has to list: any argument of Lightning's, and those that every method takes.
+OPEN_SETTING = re.compile(
+    r"trainer\..*|(dataset\.augment|method\.terms)(\..*)?"
+    r"|method\.(optimizer|lr|weight_decay|lr_schedule|lr_warmup)"
+)
 PATH_FLAGS = ("--config-path", "-cp", "--config-dir", "-cd")
 VALUE_FLAGS = (
     *PATH_FLAGS,
@@ -66,7 +71,7 @@ def _literal_path(override: str) -> str:
         )
     if override == "hydra.launcher.gpus_per_node=0":  # A cluster without GPUs refuses the option.
         return f"{key}=null"
-    if key.startswith("trainer."):  # Any argument of Lightning's is a setting, listed or not.
+    if OPEN_SETTING.fullmatch(key):
         return f"++{override}"
     if READING_SETTING.fullmatch(key):
         key, override = f"++{key}", f"++{override}"

@@ -11,7 +11,7 @@ from typing import Literal
 import torch.distributed as dist
 
 from uda.arguments import Count
-from uda.commands.options import ImageOptions, parse_options, refuse_overwriting
+from uda.commands.options import ImageOptions, parse_options
 from uda.commands.ranks import on_ranks
 from uda.data.images.faults import SHOWN_FAULTS
 from uda.errors import UdaError
@@ -21,6 +21,7 @@ from uda.runs.config.settings import Place, TrainerSettings
 from uda.runs.devices import Placement, place
 from uda.runs.hardware import tune_process
 from uda.storage.csv_files import write_csv
+from uda.storage.overwriting import refuse_overwriting
 from uda.storage.run_files import RunFiles
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class Options(ImageOptions):
 
 def run(arguments: list[str]) -> None:
     options = parse_options(arguments, Options)
-    refuse_overwriting(options.output, options.checkpoint, options.images)
+    refuse_overwriting(options.output, options.checkpoint, options.images, options.root)
     tune_process()
     if not options.trainer:
         return _predict(options, 0, 1, lambda: None)

@@ -19,7 +19,7 @@ import torch
 
 from uda.callbacks.stopping import STOP_SIGNALS
 from uda.errors import Stopped, UdaError
-from uda.runs.train import Run
+from uda.runs.run import Run
 from uda.storage.atomic import write_atomically
 
 # How long the first rank may take to close its files and W&B run after another has left.
@@ -57,6 +57,8 @@ def _supervise(mailbox: Path, count: int) -> tuple[list[int], list[int]]:
 
     def forward(number: int, frame: Any) -> None:
         received.append(number)
+        if sys.platform == "win32" and number == signal.SIGINT:
+            return  # It cannot be sent there, and the console gives it to every process.
         for rank in ranks:
             rank.send_signal(number)
 

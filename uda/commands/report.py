@@ -12,8 +12,8 @@ from uda.reports.sweep_figures import sweep_figures
 from uda.reports.table_formats import as_csv_rows, as_markdown, as_text
 from uda.reports.tables import build_tables
 from uda.runs.config.settings import Group, Place
-from uda.storage.atomic import write_atomically
-from uda.storage.csv_files import write_csv
+from uda.storage.csv_files import csv_bytes
+from uda.storage.overwriting import refuse_writing_among_images, write_beside_the_users
 from uda.storage.run_files import RunFiles
 
 
@@ -52,18 +52,21 @@ def _tabulate(options: Options, output: Path) -> None:
     left_out = "".join(f"- {line}\n" for line in others)
     if not records:
         raise UdaError(f"No finished run under {options.runs}.\n{left_out}".strip())
+    if options.output:
+        refuse_writing_among_images(output, (RunFiles(record.folder) for record in records))
     tables = build_tables(records, options.published, options.choose)
     ending = [f"Not in the tables:\n\n{left_out}"] if others else []
     print("\n".join([*map(as_text, tables), *ending]))
-    write_atomically(output / "results.md", "\n".join([*map(as_markdown, tables), *ending]))
-    write_atomically(output / "results.tex", "\n".join(map(as_latex, tables)))
-    write_csv(output / "results.csv", *as_csv_rows(tables))
-    print(f"Wrote results.md, results.csv and results.tex in {output}")
+    files: dict[str, bytes | str] = {
+        "results.md": "\n".join([*map(as_markdown, tables), *ending]),
+        "results.csv": csv_bytes(*as_csv_rows(tables)),
+        "results.tex": "\n".join(map(as_latex, tables)),
+    }
     figures = sweep_figures(records, options.choose)
     if options.tsne:
         from uda.reports.files import compare_features
 
         figures["tsne"] = compare_features(options.runs, options.tsne)
-    for name, figure in figures.items():
-        write_atomically(output / f"{name}.png", png(figure))
-        print(f"Wrote {output / name}.png")
+    files |= {f"{name}.png": png(figure) for name, figure in figures.items()}
+    write_beside_the_users(output, files)
+    print(f"Wrote {', '.join(files)} in {output}")

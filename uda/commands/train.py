@@ -21,7 +21,7 @@ from uda.commands.overrides import split_arguments
 from uda.commands.sweep import Sweep
 from uda.errors import UdaError
 from uda.runs.config.compose import GROUPS, choices, compose, in_short
-from uda.runs.config.own_files import own_files_kept
+from uda.runs.config.own_files import own_files_first
 from uda.storage.atomic import unwritable
 
 Job = Callable[[DictConfig], float | None]
@@ -33,7 +33,7 @@ def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> 
     sys.argv = ["uda train", *flags, *_housekeeping(), *ready, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Makes Hydra raise, instead of printing and exiting.
     try:
-        with own_files_kept(_config_dir(flags)):
+        with own_files_first(_config_dir(flags)):
             hydra.main("pkg://uda.conf", "config", version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(_shortened(error, overrides)) from error

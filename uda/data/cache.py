@@ -16,13 +16,10 @@ from uda.data.domain import DIGEST_BYTES, Sample
 from uda.errors import UdaError
 from uda.progress import progress_bar
 from uda.storage.atomic import replacing
+from uda.storage.cache_space import CacheSpace
 
 SHARD_ROWS = 256
 CHECK_BYTES = 4
-
-
-def default_cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uda"
 
 
 class RowCache:
@@ -32,7 +29,10 @@ class RowCache:
     Rows are read by offset: memory holds only the index, however large the table grows.
     """
 
-    def __init__(self, folder: Path, shape: tuple[int, ...], dtype: type) -> None:
+    def __init__(
+        self, folder: Path, shape: tuple[int, ...], dtype: type, space: CacheSpace | None = None
+    ) -> None:
+        self.space = space or CacheSpace(folder)
         self.folder, self.shape, self.dtype = folder, shape, np.dtype(dtype)
         self.row_bytes = math.prod(shape) * self.dtype.itemsize + CHECK_BYTES
         self._places: dict[bytes, tuple[str, int]] = {}
@@ -65,27 +65,29 @@ class RowCache:
     ) -> np.ndarray:
         """[n, *shape], computing what is absent or damaged."""
         rows = np.empty((len(samples), *self.shape), self.dtype)
-        wanted: Sequence[int] = range(len(samples))
-        for _ in range(3):
-            self.fill([samples[at] for at in wanted], compute, description)
-            failed = []
-            for at in wanted:
-                if (row := self.read(samples[at])) is None:
-                    failed.append(at)
-                else:
-                    rows[at] = row
-            if not (wanted := failed):
-                return rows
-        raise self._unusable("what is written does not read back")
+        absent: Sequence[int] = range(len(samples))
+        for _ in range(2):  # Damage shows only when a row is read.
+            self.fill([samples[at] for at in absent], compute, description)
+            absent = self._read_into(rows, samples, absent)
+        # The rest found no room in the cache, or another job has evicted them since.
+        with progress_bar(description, len(absent)) as bar:
+            for start in range(0, len(absent), SHARD_ROWS):
+                chunk = absent[start : start + SHARD_ROWS]
+                rows[chunk] = compute([samples[at] for at in chunk])
+                bar.update(len(chunk))
+        return rows
 
     def fill(
         self,
         samples: Sequence[Sample],
         compute: Callable[[list[Sample]], np.ndarray],
         description: str,
-        has_room: Callable[[int], bool] = lambda size: True,
     ) -> None:
-        """Store the rows that are missing. Jobs that want the same rows share the work."""
+        """Store the missing rows that there is room for. Jobs that want the same share the work."""
+        for sample in samples:
+            if place := self._places.get(sample.digest):
+                self.space.use(place[0])
+        self.space.make_room(0)
         distinct = [sample for _, sample in sorted({s.digest: s for s in samples}.items())]
         chunks = [distinct[i : i + SHARD_ROWS] for i in range(0, len(distinct), SHARD_ROWS)]
         queue = [(chunk, False) for chunk in chunks if not all(s in self for s in chunk)]
@@ -103,11 +105,14 @@ class RowCache:
                 try:
                     self._index_new_shards()
                     missing = [sample for sample in chunk if sample not in self]
-                    if missing and has_room(len(missing) * self.row_bytes):
+                    if missing and self.has_room_for(missing):
                         self.write(missing, compute(missing))
                 finally:
                     lock.release()
                 bar.update(len(chunk))
+
+    def has_room_for(self, samples: Sequence[Sample]) -> bool:
+        return self.space.make_room(len(samples) * (DIGEST_BYTES + self.row_bytes))
 
     def write(self, samples: Sequence[Sample], rows: np.ndarray) -> None:
         shard = self.folder / f"{len(samples)}-{_name(samples)}.shard"
@@ -120,8 +125,21 @@ class RowCache:
                     file.write(row.tobytes() + _checksum(sample, row))
         except UdaError as error:
             raise self._unusable(getattr(error.__cause__, "strerror", None)) from error
+        self.space.use(shard)
         self._shards.discard(shard.name)
         self._index_new_shards()
+
+    def _read_into(
+        self, rows: np.ndarray, samples: Sequence[Sample], wanted: Sequence[int]
+    ) -> list[int]:
+        """Returns the places that it could not fill."""
+        absent = []
+        for at in wanted:
+            if (row := self.read(samples[at])) is None:
+                absent.append(at)
+            else:
+                rows[at] = row
+        return absent
 
     def _index_new_shards(self) -> None:
         names: list[str] = []

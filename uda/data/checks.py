@@ -19,6 +19,7 @@ from uda.data.labels.classes import (
     with_folder_names,
 )
 from uda.data.labels.names import simplified
+from uda.data.readers.feature_files import feature_width
 from uda.data.summary import describe, warn_of_oddities
 from uda.errors import UdaError
 
@@ -36,12 +37,11 @@ def check_task(
     """Name all faults at once, choose each domain's decoding, and `say` what was read."""
     task = replace(task, source=task.source and _labelled_rows(task.source))
     try:
-        decoding, found = _inspect(task, decoding, cache_dir)
-        if faults := [
-            fault for split in found.values() for fault in split if isinstance(fault, Fault)
-        ]:
-            _report(faults, task, skip_unreadable, unknown)
-        task = _decoded(task, found, decoding)
+        if not feature_width(task):
+            decoding, found = _inspect(task, decoding, cache_dir)
+            if faults := [one for own in found.values() for one in own if isinstance(one, Fault)]:
+                _report(faults, task, skip_unreadable, unknown)
+            task = _decoded(task, found, decoding)
         task = match_classes(task, unknown)
     finally:
         say(describe(task))

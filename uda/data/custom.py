@@ -10,6 +10,7 @@ from uda.data.domain import Domain, Sample, Task
 from uda.data.images.formats import is_image_name
 from uda.data.labels.classes import joined
 from uda.data.labels.spellings import tidied
+from uda.data.readers.feature_files import is_feature_file, read_feature_file
 from uda.data.readers.folders import read_folder
 from uda.data.readers.options import Role, shared_reading
 from uda.data.readers.table_paths import read_list
@@ -43,7 +44,7 @@ def are_several(source: Any) -> bool:
 
 
 def read_domain(images: Any, setting: str = "images", **options: Any) -> Domain:
-    """Read a folder, a list or table, one image, or a torch dataset.
+    """Read a folder, a list or table, one image, a feature file, or a torch dataset.
 
     `options` are those of `ReadingOptions`, such as `root`, `split` and `label_column`. `setting`
     names the argument in messages; `dataset.source` and its like also say what the domain is for.
@@ -60,6 +61,8 @@ def read_domain(images: Any, setting: str = "images", **options: Any) -> Domain:
     path = Path(os.path.abspath(os.path.expanduser(images)))
     if not os.path.exists(path):
         raise UdaError(f"{setting}: {path} does not exist. Give a folder, or a list or CSV file.")
+    if is_feature_file(path):
+        return read_feature_file(path)
     if is_image_name(path.name) and not os.path.isdir(path):
         return Domain(path.stem, [Sample(str(path))])
     domain = (read_folder if os.path.isdir(path) else read_list)(path, reading)

@@ -30,6 +30,7 @@ class Sample:
     group: int = 0
     row: tuple[Path, int] | None = field(default=None, repr=False, compare=False)
     decoding: Decoding = field(default=Decoding(), repr=False, compare=False)
+    _content: bytes | None = field(default=None, repr=False, compare=False)
 
     @property
     def source(self) -> Source:
@@ -47,18 +48,34 @@ class Sample:
 
     @property
     def digest(self) -> bytes:
-        """A hash of the content, which caches and a run's identity use in place of the path."""
-        if self._digest is None:
-            digest = hashlib.sha256()
-            if self.load:
-                image = self.open()
-                digest.update(repr(image.size).encode() + image.tobytes())
-            else:
-                with open(self.path, "rb") as file:
-                    while block := file.read(1 << 20):
-                        digest.update(block)
-            self._digest = digest.digest()[:DIGEST_BYTES]
-        return self._digest
+        """A hash of what is read, which caches and a run's identity use in place of the path."""
+        return self._digest or self.content
+
+    @property
+    def content(self) -> bytes:
+        """A hash of the file as it was first seen, or of the pixels that `load` gave."""
+        if self._content is None:
+            self._content = self._hash()
+        return self._content
+
+    def require_unchanged(self) -> None:
+        """Or a cache would keep what was made of the new image under the old one's digest."""
+        if self.content != self._hash():
+            raise UdaError(
+                f"{self.path} changed while the run was reading it. Run the command again once "
+                "the images are as you want them."
+            )
+
+    def _hash(self) -> bytes:
+        digest = hashlib.sha256()
+        if self.load:
+            image = self.open()
+            digest.update(repr(image.size).encode() + image.tobytes())
+        else:
+            with open(self.path, "rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+        return digest.digest()[:DIGEST_BYTES]
 
 
 @dataclass(frozen=True)
@@ -99,11 +116,16 @@ class Domain:
         An image is a PIL image, an array [H, W] or [H, W, C], or a tensor [H, W] or [C, H, W];
         integers, or floats within 0 to 1. Integer labels are named by `dataset.classes`, if any.
         """
-        from uda.data.readers.torch_datasets import image_of, with_our_loader  # It imports torch.
+        from uda.data.readers.torch_datasets import (  # It imports torch.
+            image_of,
+            require_repeatable,
+            with_our_loader,
+        )
 
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
             raise UdaError(f"{name} must be a folder, a list file, or a dataset with a length.")
         dataset = with_our_loader(dataset)
+        require_repeatable(dataset, name)
         names = getattr(dataset, "classes", None)
         samples = []
         for row in range(len(dataset)):

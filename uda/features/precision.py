@@ -1,50 +1,73 @@
-"""Which embedding a run's cached features are computed in."""
+"""Which precision a run's cached features are computed in."""
 
 import heapq
 import logging
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from uda.data import Preprocessing, Task
-from uda.features.cache import try_embedding
-from uda.networks import Backbone
-from uda.networks.backbones.engines import Embedding, native_embeddings
-from uda.storage.checkpoints import read_checkpoint
+from uda.data.domain import Domain
+from uda.errors import UdaError
+from uda.features.cache import FeatureCache
+from uda.features.views import View
+from uda.networks.backbones.engines import Embedding, automatic_embedding
+from uda.networks.backbones.weights import first_line
+from uda.storage.cache_space import CacheSpace
 
 log = logging.getLogger(__name__)
 
 MIN_WEIGHTS = 5_000_000  # A smaller network would not repay its conversion.
-PROBES_PER_DOMAIN = 2
+PROBES_PER_DOMAIN, MIN_COSINE = 2, 0.96
 
 
 def choose_embedding(
     wanted: Embedding | Literal["auto"],
-    cache_dir: Path,
-    task: Task,
-    backbone: Backbone,
-    sizes: Preprocessing,
+    views: Sequence[View],
+    domains: Sequence[Domain],
+    space: CacheSpace,
     device: torch.device,
-    resume_point: Path | None,
-) -> None:
-    """A run goes on in the one that it began in, whatever the machine."""
+) -> Embedding:
+    """Give the views' networks `wanted`, if on a few of these images it stays close to float32."""
+    networks = [view.network for view in views]
     if wanted == "auto":
-        is_heavy = sum(weight.numel() for weight in backbone.parameters()) >= MIN_WEIGHTS
-        is_tuned = is_heavy and backbone.pretrained
-        wanted = native_embeddings(device)[0] if is_tuned else "float32"
-        if wanted == "int8" and len(backbone.members) > 1:
-            wanted = "float32"  # A pair is chosen for accuracy, which int8 loses on hard targets.
-    if resume_point:
-        backbone.embed_in(read_checkpoint(resume_point).get("embedding", "float32"))
-    elif wanted != "float32":
-        probes = [
-            sample
-            for domain in filter(None, (task.source, task.target))
-            for sample in heapq.nsmallest(PROBES_PER_DOMAIN, domain.samples, lambda s: s.digest)
-        ]
-        try_embedding(wanted, probes, backbone, sizes, cache_dir, device)
-    if backbone.embedding != "float32":
-        log.info(
-            f"Features are computed in {backbone.embedding}; embedding=float32 is slower and exact."
-        )
+        is_heavy = sum(network.weight_count for network in networks) >= MIN_WEIGHTS
+        is_worth_it = is_heavy and networks[0].spec["pretrained"]
+        wanted = automatic_embedding(device) if is_worth_it else "float32"
+    if wanted != "float32" and (problem := _trial(wanted, views, domains, space, device)):
+        log.warning(f"The backbone cannot run in {wanted} ({problem}), so float32 is used.")
+        wanted = "float32"
+    for network in networks:
+        network.embed_in(wanted)
+    return wanted
+
+
+def _trial(
+    embedding: Embedding,
+    views: Sequence[View],
+    domains: Sequence[Domain],
+    space: CacheSpace,
+    device: torch.device,
+) -> str | None:
+    """What is wrong with this embedding, if anything."""
+    probes = [
+        sample
+        for domain in domains
+        for sample in heapq.nsmallest(PROBES_PER_DOMAIN, domain.samples, lambda s: s.digest)
+    ]
+
+    def features(embedding: Embedding) -> list[Tensor]:
+        for view in views:
+            view.network.embed_in(embedding)
+        return FeatureCache(views, space, device).by_view(probes)
+
+    exact = features("float32")
+    try:
+        cosine = float(torch.cat(list(map(F.cosine_similarity, exact, features(embedding)))).min())
+    except UdaError:
+        raise
+    except Exception as error:  # Converters fail in as many ways as networks can be written.
+        return first_line(error)
+    return None if cosine >= MIN_COSINE else f"its features stray, to a cosine of {cosine:.2f}"

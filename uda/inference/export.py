@@ -1,6 +1,7 @@
 """A model as one file that runs without uda: ONNX, or a `torch.export` program."""
 
 import importlib.util
+import io
 import json
 import logging
 import warnings
@@ -8,13 +9,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 
 from uda.data.images.decoding import FULL
 from uda.errors import UdaError
 from uda.inference.model import Images, Model
 from uda.networks.backbones.engines import quantised
-from uda.storage.atomic import replacing, write_atomically
+from uda.storage.atomic import write_atomically
 
 
 def check_exportable(path: Path, int8: bool = False) -> None:
@@ -51,8 +53,10 @@ def export(model: Model, path: str | Path, int8: bool = False) -> None:
         warnings.simplefilter("ignore")  # The exporters warn of their own internals.
         if path.suffix.lower() == ".pt2":
             program = torch.export.export(model.eval(), example, dynamic_shapes=shapes)
-            with replacing(path) as file:
-                torch.export.save(program, file, extra_files=metadata)
+            _forget_the_source(program)
+            # Through memory, because its writer aborts the process when the disk is full.
+            torch.export.save(program, buffer := io.BytesIO(), extra_files=metadata)
+            write_atomically(path, buffer.getbuffer())
             return
         graph = torch.onnx.export(
             model.eval(),
@@ -64,12 +68,21 @@ def export(model: Model, path: str | Path, int8: bool = False) -> None:
             verbose=False,
         )
     assert graph is not None
-    graph.model.metadata_props.update(metadata)
     proto = graph.model_proto
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # Stack traces, with this machine's paths.
     if int8:
         del proto.graph.value_info[:]  # The quantiser infers shapes anew, and trips over these.
-    content = proto.SerializeToString()
-    write_atomically(path, quantised(content) if int8 else content)
+        proto = onnx.load_from_string(quantised(proto.SerializeToString()))
+    onnx.helper.set_model_props(proto, metadata)  # In place of the quantiser's, which are not JSON.
+    write_atomically(path, proto.SerializeToString())
+
+
+def _forget_the_source(program: torch.export.ExportedProgram) -> None:
+    """Its stack traces hold this machine's paths."""
+    for module in program.graph_module.modules():
+        for node in getattr(module, "graph", program.graph).nodes:
+            node.meta.pop("stack_trace", None)
 
 
 def agreement(model: Model, path: Path, images: Images) -> float:

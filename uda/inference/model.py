@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,18 +21,14 @@ from uda.data.images.formats import why_unreadable
 from uda.data.readers.image_files import walk_images
 from uda.data.readers.options import Reading
 from uda.errors import UdaError
-from uda.features.cache import views_of
+from uda.features.views import views_of
 from uda.functional.statistics import Statistics
-from uda.methods import Method
-from uda.networks import Backbone
+from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.engines import native_embeddings
-from uda.networks.backbones.libraries import import_subclass
 from uda.networks.calibration import Calibration
 from uda.networks.committee import side_by_side
 from uda.networks.running import images_per_batch
-from uda.networks.traced_head import Traced
 from uda.progress import progress_bar
-from uda.storage.checkpoints import read_checkpoint
 
 RANGE_SAMPLE = 64
 
@@ -53,29 +49,20 @@ class Images(NamedTuple):
     total: int
 
 
-class Parts(NamedTuple):
-    """All that a model takes from a method."""
-
-    backbone: Backbone
-    head: nn.Module
-    classes: list[str]
-    preprocessing: Preprocessing
-
-
 class Model(nn.Module):
-    """Normalised images [b, 3, size, size] → class probabilities [b, K]."""
+    """Normalised images [b, 3, size, size] → class probabilities [b, K].
 
-    def __init__(self, method: Method | Parts, stored: Mapping[str, Any] | None = None) -> None:
+    `stored` is the rest of its checkpoint: the classes, and how images are read and prepared.
+    """
+
+    def __init__(self, backbone: Backbone, head: nn.Module, stored: Mapping[str, Any]) -> None:
         super().__init__()
-        self.backbone, self.head = method.backbone, method.head
-        self.classes, self.preprocessing = method.classes, method.preprocessing
-        stored = stored or {}
-        self.calibration = Calibration(**stored["calibration"]) if "calibration" in stored else None
+        self.backbone, self.head = backbone, head
+        self.classes: list[str] = stored["classes"]
         self.has_unknown: bool = stored.get("has_unknown", False)
-        self.decoding = (
-            Decoding.from_checkpoint(stored) if stored else getattr(method, "decoding", Decoding())
-        )
-        self._range_is_set = False
+        self.preprocessing = Preprocessing(**stored["preprocessing"])
+        self.decoding, self._range_is_set = Decoding(**stored["decoding"]), False
+        self.calibration = Calibration(**stored["calibration"]) if "calibration" in stored else None
         self.statistics: dict[str, Statistics] = stored.get("statistics", {})
 
     @property
@@ -151,7 +138,7 @@ class Model(nn.Module):
     @torch.no_grad()
     def _predictions(self, paths: list[str], squares: torch.Tensor, top_k: int) -> list[Prediction]:
         parts = [view.features(squares) for view in views_of(self.backbone, self.preprocessing)]
-        probabilities = self._probabilities(side_by_side(parts) if len(parts) > 1 else parts[0])
+        probabilities = self._probabilities(side_by_side(parts))
         values, numbers = probabilities.topk(min(top_k, len(self.classes)), dim=1)
         tops = (
             [(self.classes[number], value) for number, value in zip(*row, strict=True)]
@@ -160,62 +147,11 @@ class Model(nn.Module):
         return [Prediction(path, *top[0], top) for path, top in zip(paths, tops, strict=True)]
 
 
-def load(
-    checkpoint: str | Path,
-    *,
-    device: torch.device | str = "cpu",
-    backbone: nn.Module | None = None,
-    method: type[Method] | None = None,
-    embedding: Literal["float32"] | None = None,
-) -> Model:
-    """The model in a checkpoint, or in a run's folder.
-
-    `backbone` is needed only for a module that cannot be imported by name, and `method` likewise
-    for a class whose head is not stored in traced form. It predicts in the embedding that it was
-    trained on, where the machine has that and `embedding` does not ask for float32.
-    """
-    path = Path(checkpoint).expanduser()
-    stored = read_checkpoint(path / "checkpoints/model.ckpt" if os.path.isdir(path) else path)
-    if "hyper_parameters" not in stored:
-        raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
-    arguments = dict(stored["hyper_parameters"])
-    if backbone is not None:
-        spec = arguments["backbone"]
-        arguments["backbone"] = (
-            backbone if isinstance(backbone, Backbone) else Backbone(backbone, **spec)
-        )
-    parts: Method | Parts
-    try:
-        if "traced_head" in stored and method is None:
-            parts = _traced_parts(stored, arguments["backbone"])
-        else:
-            cls = method or import_subclass(stored["method"], Method, "the checkpoint")
-            parts = cls(**arguments)
-            parts.on_load_checkpoint(stored)
-            parts.load_state_dict(stored["state_dict"])
-    except RuntimeError as error:
-        written = ", ".join(f"{name} {v}" for name, v in stored.get("versions", {}).items())
-        raise UdaError(
-            f"{path} does not fit its network: {' '.join(str(error).split())[:300]}\nTry the "
-            f"libraries that it was written with{f' ({written})' * bool(written)}, or later ones."
-        ) from error
-    parts.backbone.embed_in(embedding or stored.get("embedding", "float32"))
-    return Model(parts, stored).to(device).eval()
-
-
 def _with_progress(predictions: Iterator[Prediction], total: int) -> Iterator[Prediction]:
     with progress_bar("Predicting", total) as bar:
         for prediction in predictions:
             bar.update(1)
             yield prediction
-
-
-def _traced_parts(stored: dict[str, Any], backbone: Backbone | dict[str, Any]) -> Parts:
-    built = backbone if isinstance(backbone, Backbone) else Backbone.from_spec(backbone)
-    state = {name: v for name, v in stored["state_dict"].items() if name.startswith("backbone.")}
-    nn.ModuleDict({"backbone": built}).load_state_dict(built.readable(state))
-    preprocessing = Preprocessing(**stored["preprocessing"])
-    return Parts(built, Traced(stored["traced_head"]), stored["classes"], preprocessing)
 
 
 def _samples(images: Any, options: dict[str, Any]) -> tuple[Callable[[], Iterator[Sample]], int]:
@@ -227,6 +163,21 @@ def _samples(images: Any, options: dict[str, Any]) -> tuple[Callable[[], Iterato
             return lambda: map(Sample, walk_images(folder, reading)), count
     if isinstance(images, list | tuple) and all(isinstance(i, str | Path) for i in images):
         images = Domain("images", [Sample(os.fspath(path)) for path in images])
-    images = [images] if isinstance(images, Image.Image) else images
+    images = [images] if _is_one_image(images) else images
     domain = read_domain(images, role="predict", **options)
     return lambda: iter(domain.samples), len(domain)
+
+
+def _is_one_image(images: Any) -> bool:
+    """An array [h, w] or [h, w, c], or a tensor [h, w] or [c, h, w]. More axes are a batch."""
+    if not isinstance(images, np.ndarray | torch.Tensor):
+        return isinstance(images, Image.Image)
+    if images.ndim != 3:
+        return images.ndim == 2
+    channels = images.shape[-1 if isinstance(images, np.ndarray) else 0]
+    if channels > 4:
+        raise UdaError(
+            f"An image is an array [H, W, C] or a tensor [C, H, W], and {list(images.shape)} has "
+            f"{channels} channels. Give a list of grey images, or [image] for one of many bands."
+        )
+    return True

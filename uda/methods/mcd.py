@@ -11,7 +11,7 @@ from uda.data import PairedBatch
 from uda.functional.precision import at_least_float32
 from uda.methods.base import BackboneLike, Method
 from uda.networks import bottleneck_head
-from uda.networks.heads import two_layer_classifier
+from uda.networks.heads import Twins, two_layer_classifier
 
 
 class MCD(Method):
@@ -64,13 +64,6 @@ class MCD(Method):
             "discrepancy": (sign * self.discrepancy_weight, discrepancy(on_target)),
         }
         return self.objective(terms)
-
-
-class Twins(nn.ModuleList):
-    """Features [b, d] → the mean of its classifiers' logits [b, K]."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        return torch.stack([twin(features) for twin in self]).mean(dim=0)
 
 
 @at_least_float32

@@ -1,25 +1,28 @@
 """What a method adds to a Lightning checkpoint, so that the file is complete in itself."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
-from importlib.metadata import version
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
 from uda.data.batches.transforms import Preprocessing
 from uda.data.images.decoding import Decoding
 from uda.errors import UdaError
-from uda.networks import Backbone, Head
-from uda.networks.committee import Pair
+from uda.networks import Backbone, Head, head_layers
+from uda.networks.backbones.backbone import without_paths
+from uda.networks.backbones.omitted_weights import omits_weights, whole_state
+from uda.networks.backbones.trust import foreign_names, require_trust
+from uda.networks.model_record import model_record
 from uda.networks.traced_head import trace
-from uda.storage.checkpoints import FORMAT_VERSION
+from uda.storage.checkpoints import read_checkpoint
 
 log = logging.getLogger(__name__)
-
-LIBRARIES = "torch", "torchvision", "timm", "transformers"
 
 BackboneLike = Backbone | nn.Module | Mapping[str, Any]
 
@@ -43,6 +46,34 @@ class Persistent(LightningModule):
     def is_shipped(cls) -> bool:
         return cls.__module__.startswith("uda.methods.")
 
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: str | Path,
+        map_location: Any = None,
+        *,
+        strict: bool | None = None,
+        weights_only: bool | None = True,
+        trust: str | Collection[str] = (),
+        **arguments: Any,
+    ) -> Any:
+        """As Lightning's, which would import any function that the file names to build the class.
+
+        Only weights are ever read. `trust` names what the backbone may import or download.
+        """
+        stored = read_checkpoint(checkpoint_path)
+        if "backbone" not in arguments:
+            names = foreign_names(stored["hyper_parameters"]["backbone"], omits_weights(stored))
+            require_trust(list(names), trust, checkpoint_path)
+        stored["hyper_parameters"].pop("_instantiator", None)
+        method = cls(**stored["hyper_parameters"] | arguments)
+        if stored.get("is_fitted"):  # The recipe's head is one linear layer, and is all there is.
+            method.head = head_layers.rebuild(stored["head"])  # type: ignore[assignment]
+            strict = False
+        method.on_load_checkpoint(stored)
+        method.load_state_dict(stored["state_dict"], strict is not False)
+        return method.to(map_location) if isinstance(map_location, str | torch.device) else method
+
     def setup(self, stage: str) -> None:
         if data := getattr(self.trainer, "datamodule", None):
             self.classes, self.preprocessing = data.classes, data.preprocessing
@@ -53,50 +84,32 @@ class Persistent(LightningModule):
         fixed = {f"backbone.{name}" for name in self.backbone.fixed_tensors()}
         return {name: value for name, value in self.state_dict().items() if name not in fixed}
 
-    def has_layers_of(self, other: nn.Module) -> bool:
-        return repr(other) == repr(self.head)
-
     def take_head(self, other: nn.Module) -> bool:
         """Copy the weights of another head, if it has the same layers."""
-        if same := self.has_layers_of(other):
+        if same := repr(other) == repr(self.head):
             self.head.load_state_dict(other.state_dict())
         return same
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        spec, head = self.backbone.spec, head_layers.describe(self.head)
         if "optimizer_states" in checkpoint:
             checkpoint["state_dict"] = self.trained_state()
-        elif not self.is_shipped():
-            try:
-                checkpoint["traced_head"] = trace(self.head, self.backbone.width)
-            except Exception as error:  # Tracing fails in as many ways as code can be written.
-                reason = str(error).strip().partition("\n")[0]
-                log.warning(f"The model will need {type(self).__name__}'s code to load: {reason}")
+            checkpoint["fixed_checksum"] = self._fixed_checksum
+        else:
+            spec, head = without_paths(spec), head or self._traced_head()
         checkpoint["state_dict"] = self.backbone.portable(checkpoint["state_dict"])
-        checkpoint["embedding"] = self.backbone.embedding
-        checkpoint["versions"] = {name: version(name) for name in LIBRARIES}
-        checkpoint["hyper_parameters"]["backbone"] = self.backbone.spec
-        checkpoint["format_version"] = FORMAT_VERSION
+        checkpoint["hyper_parameters"]["backbone"] = spec
         checkpoint["method"] = f"{type(self).__module__}.{type(self).__qualname__}"
-        checkpoint.update(self.stored_extras)
-        checkpoint["classes"] = self.classes
-        checkpoint["preprocessing"] = asdict(self.preprocessing)
-        checkpoint["decoding"] = self.decoding.stored()
+        reading = asdict(self.preprocessing), self.decoding.stored()
+        checkpoint |= model_record(head, self.classes, *reading, self.backbone.embedding)
+        checkpoint |= self.stored_extras
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.classes = checkpoint["classes"]
         self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
-        self.decoding = Decoding.from_checkpoint(checkpoint)
-        state = checkpoint["state_dict"] = self.backbone.readable(checkpoint["state_dict"])
-        is_to_resume = "optimizer_states" in checkpoint
-        if is_to_resume and any(
-            f"backbone.{n}" not in state for n in self.backbone.fixed_tensors()
-        ):
-            backbone = _pretrained(self.backbone) if self._awaits_weights else self.backbone
-            if self._awaits_weights and (rank := self.backbone.adapter_rank):
-                backbone.add_adapters(rank)
-            fixed = {f"backbone.{name}" for name in self.backbone.fixed_tensors()} - state.keys()
-            own = backbone.state_dict(prefix="backbone.")
-            state.update({name: own[name] for name in fixed})
+        self.decoding = Decoding(**checkpoint["decoding"])
+        state = whole_state(checkpoint, self.backbone, has_weights=not self._awaits_weights)
+        checkpoint["state_dict"] = state
         # Per-image state starts empty, since only the data knows its length.
         for name, buffer in self.named_buffers():
             if buffer.numel() == 0 and name in state:
@@ -113,14 +126,14 @@ class Persistent(LightningModule):
                         "backbone's weights differently. Install that release to finish it."
                     )
 
+    @cached_property
+    def _fixed_checksum(self) -> int:
+        return self.backbone.fixed_checksum()
 
-def _pretrained(backbone: Backbone) -> Backbone:
-    if not backbone.pretrained or backbone.origin.get("is_tuned"):
-        raise UdaError("This checkpoint omits its frozen backbone. Use model.ckpt.")
-    if isinstance(backbone, Pair):
-        first, second = map(_pretrained, backbone.members)
-        return Pair(first, second, backbone.image_size)
-    origin, size = backbone.origin, backbone.image_size
-    return Backbone.create(
-        origin["library"], origin["name"], weights=origin["weights"], frozen=True, image_size=size
-    )
+    def _traced_head(self) -> head_layers.Layers | None:
+        try:
+            return {"layer": "Traced", "graph": trace(self.head, self.backbone.width)}
+        except Exception as error:  # Tracing fails in as many ways as code can be written.
+            reason = str(error).strip().partition("\n")[0]
+            log.warning(f"The model will need {type(self).__name__}'s code to load: {reason}")
+            return None

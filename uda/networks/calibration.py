@@ -29,7 +29,8 @@ class Calibration(nn.Module):
 
     def forward(self, features: Tensor, logits: Tensor) -> Tensor:
         classes = logits.shape[1]
-        is_chosen = torch.arange(classes, device=logits.device) == logits.argmax(1, keepdim=True)
+        # From the logits, since an export would fix the device of a tensor that is made here.
+        is_chosen = torch.zeros_like(logits).scatter(1, logits.argmax(1, keepdim=True), 1.0) > 0
         scores = self.scale * logits + F.normalize(features) @ self.weight + self.bias
         others = torch.where(is_chosen, -1e4, scores)
         odds = (scores * is_chosen).sum(dim=1, keepdim=True) - others.logsumexp(1, keepdim=True)

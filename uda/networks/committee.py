@@ -1,6 +1,7 @@
-"""Two unrelated backbones as one."""
+"""Any number of unrelated backbones as one."""
 
-from typing import cast
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, cast
 
 import torch
 import torch.nn.functional as F
@@ -8,32 +9,22 @@ from torch import Tensor, nn
 
 from uda.networks.backbones.backbone import Backbone
 
-MEMBER_SHARE = 224 / 256
+MemberCrop = Literal["center", "whole"]
 LENGTH = 20.0  # About that of a transformer's features, which the heads' learning rates suit.
 
 
-class Pair(Backbone):
-    """Whole images [b, 3, s, s] → both members' features, at equal length, side by side.
+class Committee(Backbone):
+    """Images [b, 3, s, s] → its members' features, at equal length, side by side.
 
-    The first member sees the centre, exactly as it would alone, so that it shares its cached
-    features with runs on it alone. The second sees the whole image.
+    The images are normalised for the first member. Each member sees their centre or, shrunk to its
+    own size, the whole of them, as its entry in `crops` says.
     """
 
-    def __init__(self, first: Backbone, second: Backbone, image_size: int) -> None:
-        origin = {
-            "library": "pair",
-            "name": f"{first.origin['name']}+{second.origin['name']}",
-            "members": [first.spec, second.spec],
-        }
-        super().__init__(
-            _SideBySide([first, second]),
-            frozen=first.frozen,
-            pretrained=first.pretrained,
-            image_size=image_size,
-            mean=first.mean,
-            std=first.std,
-            origin=origin,
-        )
+    def __init__(
+        self, members: Sequence[Backbone], crops: Sequence[MemberCrop], image_size: int
+    ) -> None:
+        spec = committee_spec([member.spec for member in members], crops, image_size)
+        super().__init__(_SideBySide(members, crops), **spec)
 
     @property
     def members(self) -> list[Backbone]:
@@ -45,21 +36,48 @@ class Pair(Backbone):
         self.frozen = frozen
 
 
-def shrunk(images: Tensor, size: int) -> Tensor:
-    return F.interpolate(images, size, mode="bicubic")
+def committee_spec(
+    members: Sequence[Mapping[str, Any]], crops: Sequence[MemberCrop], image_size: int
+) -> dict[str, Any]:
+    """The `Backbone.spec` of a committee, from its members'."""
+    name = "+".join(member["origin"]["name"] for member in members)
+    origin = {"library": "committee", "name": name, "members": list(members), "crops": list(crops)}
+    shared = {key: members[0][key] for key in ("frozen", "pretrained", "mean", "std")}
+    return shared | {"image_size": image_size, "origin": origin}
 
 
-def side_by_side(parts: list[Tensor]) -> Tensor:
+def fitted(images: Tensor, size: int, crop: MemberCrop) -> Tensor:
+    """[b, 3, s, s] → [b, 3, size, size]."""
+    if crop == "center":
+        start = (images.shape[-1] - size) // 2
+        return images[..., start : start + size, start : start + size]
+    return images if images.shape[-1] == size else F.interpolate(images, size, mode="bicubic")
+
+
+def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    """Each member's features [b, dᵢ] → the committee's [b, Σdᵢ]. One alone stays as it is."""
+    if len(parts) == 1:
+        return parts[0]
     return LENGTH * torch.cat([F.normalize(part) for part in parts], dim=1)
 
 
 class _SideBySide(nn.ModuleList):
+    def __init__(self, members: Sequence[Backbone], crops: Sequence[MemberCrop]) -> None:
+        super().__init__(members)
+        self.crops = list(crops)
+
     def forward(self, images: Tensor) -> Tensor:
-        first, second = cast(list[Backbone], list(self))
-        start, size = (images.shape[-1] - first.image_size) // 2, first.image_size
-        centre = images[..., start : start + size, start : start + size]
-        channels = zip(
-            images.unbind(1), first.mean, first.std, second.mean, second.std, strict=True
+        members = cast(list[Backbone], list(self))
+        return side_by_side(
+            [
+                member(fitted(_renormalised(images, members[0], member), member.image_size, crop))
+                for member, crop in zip(members, self.crops, strict=True)
+            ]
         )
-        whole = torch.stack([(x * s1 + m1 - m2) / s2 for x, m1, s1, m2, s2 in channels], dim=1)
-        return side_by_side([first(centre), second(shrunk(whole, second.image_size))])
+
+
+def _renormalised(images: Tensor, before: Backbone, after: Backbone) -> Tensor:
+    if (before.mean, before.std) == (after.mean, after.std):
+        return images
+    channels = zip(images.unbind(1), before.mean, before.std, after.mean, after.std, strict=True)
+    return torch.stack([(x * s1 + m1 - m2) / s2 for x, m1, s1, m2, s2 in channels], dim=1)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
@@ -48,6 +50,18 @@ class Head(nn.Module):
         """Logits whose gradient reaches the features but not the classifier's weights."""
         weights = {name: weight.detach() for name, weight in self.classifier.named_parameters()}
         return functional_call(self.classifier, weights, features)
+
+
+class Twins(nn.ModuleList):
+    """Features [b, d] → the mean of its classifiers' logits [b, K]."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.stack([twin(features) for twin in self]).mean(dim=0)
+
+
+class UnitLength(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return F.normalize(features)
 
 
 def dense(before: int, after: int, activation: nn.Module) -> nn.Sequential:

@@ -13,6 +13,11 @@ from uda.errors import UdaError
 from uda.networks.heads import Outputs
 
 ARITHMETIC = {f.__name__: f for f in (operator.getitem, operator.add, operator.mul, operator.sub)}
+CONSTANTS = {
+    name: value
+    for name, value in vars(torch).items()
+    if isinstance(value, torch.dtype | torch.layout | torch.memory_format)
+}
 
 
 def trace(head: nn.Module, width: int) -> dict[str, Any]:
@@ -55,7 +60,7 @@ class Traced(nn.Module):
                 return value
             if value[0] == "%":
                 return values[value[1:]]
-            return features.device if value == "@cpu" else getattr(torch, value[1:])
+            return features.device if value == "@cpu" else CONSTANTS[value[1:]]
 
         for name, function, *arguments in self.steps:
             args, kwargs = map_aggregate(tuple(arguments), restored)  # type: ignore[misc]

@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from uda.errors import UdaError
 from uda.reports.figures import figure_makers, plot_tsne
 from uda.reports.page import figures_on_page, png, render_page
-from uda.reports.tables import find_runs, in_table_order, row_names
-from uda.storage.atomic import write_atomically
+from uda.reports.records import find_runs, in_table_order, row_names
+from uda.storage.atomic import encode, write_atomically
 from uda.storage.checkpoints import read_checkpoint
-from uda.storage.run_files import RunFiles, read_json
+from uda.storage.overwriting import refuse_writing_among_images, write_beside_the_users
+from uda.storage.run_files import RunFiles
 
 
 def figures_of(folder: str | Path) -> dict[str, Figure]:
@@ -26,23 +27,34 @@ def figures_of(folder: str | Path) -> dict[str, Figure]:
 def write_report(folder: str | Path, output: str | Path | None = None) -> Path:
     """Write figures/*.png and report.html, by default into the run's folder. Returns the page."""
     pngs = {name: png(figure) for name, figure in figures_of(folder).items()}
-    for name, content in pngs.items():
-        write_atomically(Path(output or folder) / "figures" / f"{name}.png", content)
-    return write_page(folder, output, pngs)
+    files = {f"figures/{name}.png": content for name, content in pngs.items()}
+    return _write(_finished(folder), output, files | {"report.html": _page(folder, pngs)})
 
 
-def write_page(
-    folder: str | Path, output: str | Path | None = None, drawn: Mapping[str, bytes] | None = None
-) -> Path:
+def write_page(folder: str | Path) -> Path:
     """report.html alone, which draws only the figures that it shows."""
-    run, page = _finished(folder), RunFiles(output or folder).report
+    return _write(_finished(folder), None, {"report.html": _page(folder)})
+
+
+def _page(folder: str | Path, drawn: Mapping[str, bytes] | None = None) -> bytes:
+    run = _finished(folder)
     curves, details = run.curves(), read_checkpoint(run.diagnostics)
     makers = figure_makers(curves, details)
     shown = [name for name in figures_on_page(curves) if name in makers]
     pngs = {name: drawn[name] if drawn else png(makers[name]()) for name in shown}
-    html = render_page(read_json(run.result), details, pngs, run.identity_file.read_bytes())
-    write_atomically(page, html)
-    return page
+    details["target_folder"] = run.target_folder()
+    return encode(render_page(run.read_result(), details, pngs, run.identity_file.read_bytes()))
+
+
+def _write(run: RunFiles, output: str | Path | None, files: Mapping[str, bytes]) -> Path:
+    """Inside the run's own folder, these names are the run's."""
+    if output is None or Path(output).resolve() == run.path.resolve():
+        for name, content in files.items():
+            write_atomically(run.path / name, content)
+        return run.report
+    refuse_writing_among_images(Path(output), [run])
+    write_beside_the_users(Path(output), files)
+    return RunFiles(output).report
 
 
 def compare_features(runs_root: str | Path, task: str) -> Figure:
@@ -56,7 +68,7 @@ def compare_features(runs_root: str | Path, task: str) -> Figure:
     columns = {}
     for settings, seeds in in_table_order(runs).items():
         run = min(seeds, key=lambda run: run.result["seed"])
-        title = names[settings] + f", {run.result['backbone']}" * several
+        title = f"{names[settings]}, {run.result['backbone']}" if several else names[settings]
         columns[title] = read_checkpoint(RunFiles(run.folder).diagnostics)
     return plot_tsne(columns)
 

@@ -7,13 +7,15 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Container, Mapping
+from functools import partial
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
-from uda.reports.summary import NO_VERDICT, estimate_line, next_step
+from uda.reports.summary import estimate_line, next_step
 
 CAPTIONS = {
     "class_balance": (
@@ -66,13 +68,13 @@ def render_page(
     result: Mapping[str, Any], details: Mapping[str, Any], pngs: Mapping[str, bytes], run: bytes
 ) -> str:
     """`run` tells this run's answers from others' in the browser's storage."""
-    result = NO_VERDICT | dict(result)
     examples: dict[int, dict[str, list[Any]]] = defaultdict(lambda: {"most": [], "least": []})
     for example in details["examples"]:
         examples[example["class"]][example["end"]].append(example)
     counts = details["predictions"].bincount(minlength=len(details["classes"])).tolist()
     environment = Environment(loader=PackageLoader("uda.reports", "assets"), autoescape=True)
     environment.filters["name"] = os.path.basename
+    environment.filters["in_target"] = partial(_in_target, details.get("target_folder", ""))
     script = files("uda.reports").joinpath("assets/review.js").read_text("utf-8")
     page = environment.get_template("report.html").render(
         result=result,
@@ -87,6 +89,13 @@ def render_page(
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
     return page.encode(errors="replace").decode()
+
+
+def _in_target(folder: str, path: str) -> str:
+    """People pass the page on, so it shows nothing of a path above the target's folder."""
+    if not os.path.isabs(path):
+        return path
+    return PurePath(os.path.relpath(path, folder or os.path.dirname(path))).as_posix()
 
 
 def _base64(content: bytes) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from uda.errors import UdaError
-from uda.storage.run_files import RunFiles, read_json
+from uda.storage.run_files import RunFiles
 
 T = TypeVar("T")
 
@@ -69,7 +69,7 @@ def find_runs(root: Path) -> tuple[list[Record], list[str]]:
             others.append(f"unfinished: {os.path.relpath(folder, root)}")
             continue
         try:
-            record = Record(run.path, read_json(run.result), read_json(run.identity_file))
+            record = Record(run.path, run.read_result(), run.read_identity())
             key = record.settings, record.data, record.result["seed"]
         except (UdaError, KeyError):
             others.append(f"damaged: {os.path.relpath(folder, root)}")

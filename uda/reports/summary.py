@@ -5,16 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from uda.errors import some
 from uda.storage.run_files import RunFiles
-
-# A result of format 1 holds no verdict.
-NO_VERDICT: dict[str, Any] = {
-    "estimated_accuracy": None,
-    "verdict": "check",
-    "verdict_reasons": [
-        "An earlier release made this run, without an estimate. Choose a new run_dir to get one."
-    ],
-}
 
 
 def estimate_line(result: Mapping[str, Any]) -> str:
@@ -34,15 +26,16 @@ def next_step(result: Mapping[str, Any], review: str) -> str:
 
 
 def verdict_lines(result: Mapping[str, Any], folder: Path) -> list[str]:
-    result, files, classes = NO_VERDICT | dict(result), RunFiles(folder), result.get("classes", [])
-    more = f" and {len(classes) - 10} more" * (len(classes) > 10)
-    lines = [f"Classes: {', '.join(classes[:10])}{more}"] if classes else []
+    files, classes = RunFiles(folder), result["classes"]
+    lines = [f"Classes: {some(classes, 10)}"] if classes else []
     lines.append(f"Estimated accuracy: {estimate_line(result)}")
     lines += [f"Verdict: {result['verdict']}", *(f"  {line}" for line in result["verdict_reasons"])]
     if files.review.exists():
         lines.append(f"Next: {next_step(result, shlex.quote(_short(files.review)))}")
     lines.append(f"Predictions: {_short(files.predictions)}")
-    return lines + [f"Report: {_short(files.report)}"] * files.report.exists()
+    if files.report.exists():
+        lines.append(f"Report: {_short(files.report)}")
+    return lines
 
 
 def _short(path: Path) -> str:

@@ -7,7 +7,6 @@ from uda.reports.cells import Cell, Scores, Table, average, gain, seed_counts, s
 from uda.reports.choosing import by_variant, choices, picked, require_score
 from uda.reports.published import TITLES, published_tasks, with_published
 from uda.reports.records import Record, Row, grouped, in_table_order, row_names, swept_values
-from uda.reports.records import find_runs as find_runs
 
 NOTE = (
     "Mean ± standard deviation over seeds. Gain is the mean less that of source only on the same "

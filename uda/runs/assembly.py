@@ -1,25 +1,22 @@
-"""From groups of settings to the task, the backbone, the batches and the method."""
+"""From groups of settings to the batches and the method."""
 
 import logging
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import nn
 
 from uda.data import Domain, PairedDataModule, Preprocessing, Task
+from uda.data.batches.augmentation import build_augmentation
 from uda.errors import UdaError
 from uda.features.cache import Embed
 from uda.functional.schedules import derive_seed
 from uda.inference.model import Model
 from uda.methods import Method
 from uda.networks import Backbone
-from uda.networks.committee import MEMBER_SHARE, Pair
 from uda.runs.config.settings import (
     BackboneSettings,
     DatasetSettings,
     MethodSettings,
-    NetworkSettings,
 )
 
 log = logging.getLogger(__name__)
@@ -32,37 +29,10 @@ def content_order(domain: Domain) -> list[int]:
     return sorted(range(len(domain)), key=lambda row: domain.samples[row].digest)
 
 
-def build_backbone(
-    chosen: BackboneSettings,
-    image_size: int,
-    seed: int,
-    own: nn.Module | None = None,
-    format_1: bool = False,
-) -> Backbone:
-    torch.manual_seed(derive_seed(seed, "backbone"))
-    if isinstance(own, Backbone):
-        return own
-    if own is not None:
-        return Backbone(own, frozen=chosen.frozen, image_size=image_size)
-    how: dict[str, Any] = {"pretrained": chosen.pretrained, "frozen": chosen.frozen}
-    how["format_1"] = format_1
-    if chosen.second is None:
-        return create_network(chosen, "backbone", image_size=image_size, **how)
-    how["image_size"] = round(image_size * MEMBER_SHARE)
-    first = create_network(chosen, "backbone", **how)
-    return Pair(first, create_network(chosen.second, "backbone.second", **how), image_size)
-
-
 def add_adapters(backbone: Backbone, chosen: BackboneSettings, seed: int) -> None:
     if chosen.adapter:
         torch.manual_seed(derive_seed(seed, "adapters"))
         backbone.add_adapters(chosen.adapter_rank)
-
-
-def create_network(chosen: NetworkSettings, setting: str, **how: Any) -> Backbone:
-    return Backbone.create(
-        chosen.library, chosen.name, weights=chosen.weights, setting=setting, **how
-    )
 
 
 def build_data(
@@ -90,6 +60,7 @@ def build_data(
         preprocessing=preprocessing,
         crop=dataset.crop,
         flip=dataset.flip,
+        augment=build_augmentation(dataset.augment) if dataset.augment else None,
         holdout=dataset.holdout,
         seed=seed,
         features=features,

@@ -1,24 +1,22 @@
 """Between training and writing: judge a model, fall back if need be, and calibrate it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from uda.data.batches.inputs import Features
-from uda.errors import UdaError
 from uda.evaluation.assessment import assess
 from uda.evaluation.problems import by_member, given_answers, problem_of
 from uda.evaluation.scores import BLOCK_ROWS
 from uda.evaluation.verdict import cannot_tell
+from uda.features.cache import Embed, FeatureCache
 from uda.functional.labelling import MAX_TARGET_ROWS
 from uda.functional.statistics import Statistics, class_statistics
 from uda.inference.model import Model
 from uda.methods import Method
 from uda.networks.calibration import fit_calibration
-from uda.runs.recall import DRAWN
-from uda.runs.second_opinion import SecondOpinion
+from uda.runs.recall import DRAWN, with_recall
 
 MAX_PER_CLASS = 200
 
@@ -41,7 +39,7 @@ def conclude(
     source_only: Method | None,
     recalled: Model | None,
     wants_estimate: bool,
-    consult: Callable[[], SecondOpinion] | None,
+    consulted: FeatureCache,
 ) -> Conclusion:
     """`recalled` is the model that stood in for the source. Every rank must call this."""
     data, splits, classes = method.data, method.data.splits, method.num_classes
@@ -49,27 +47,27 @@ def conclude(
     if recalled and not method.backbone.frozen:
         statistics.pop("backbone", None)
     stored: dict[str, Any] = {"has_unknown": data.has_unknown, "statistics": statistics}
-    try:
-        if not wants_estimate:
-            raise UdaError("No estimate was asked for. Add estimate=true to get one.")
-        second = _consult(method, recalled, consult)
-    except UdaError as error:
-        return Conclusion(cannot_tell(str(error)), stored)
+    name = f"second_opinion {consulted.views[0].network.fingerprint()}" if consulted.views else ""
+    if why := _why_not(method, recalled, wants_estimate, name):
+        return Conclusion(cannot_tell(why), stored)
+    second: Embed = consulted
+    if recalled and name:
+        second = with_recall(consulted, recalled.statistics[name], recalled.classes)
 
     # A large target is judged by a sample, and the calibration then carries that to the rest.
     target = splits["target"]
     splits = {**splits, "target": target.sampled(MAX_TARGET_ROWS)}
     whole = problem_of(splits, lambda split: method.backbone_features(split.inputs), classes)
     views, outside = by_member(whole, [member.width for member in method.backbone.members]), None
-    if second:
-        outside = problem_of(splits, lambda s: second.embed(s.domain.samples).features, classes)
+    if name:
+        outside = problem_of(splits, lambda s: second(s.domain.samples).features, classes)
         own = class_statistics(outside.source, outside.labels, classes)
-        statistics.setdefault(second.name, own)
+        statistics.setdefault(name, own)
 
     def logits_of(model: Method) -> Tensor:
         return model.evaluate(Features(whole.target)).logits
 
-    can_fall_back = source_only is not None and method.has_layers_of(source_only.head)
+    can_fall_back = source_only is not None and repr(method.head) == repr(source_only.head)
     found = assess(
         views,
         outside,
@@ -95,19 +93,17 @@ def conclude(
     return Conclusion(found.result, stored, confidence, (features, doubt))
 
 
-def _consult(
-    method: Method, recalled: Model | None, consult: Callable[[], SecondOpinion] | None
-) -> SecondOpinion | None:
+def _why_not(method: Method, recalled: Model | None, is_wanted: bool, second: str) -> str | None:
     source = method.data.splits.get("source")
+    if not is_wanted:
+        return "No estimate was asked for. Add estimate=true to get one."
     if not source or (recalled and all(s.group != DRAWN for s in source.domain.samples)):
-        raise UdaError(
-            "There are no source images, and no statistics of them, to check the model against."
-        )
-    if len(method.backbone.members) > 1:
-        return None
-    if not consult:
-        raise UdaError("The estimate needs a second backbone. Set second_opinion.")
-    return consult()
+        return "There are no source images, and no statistics of them, to check the model against."
+    if len(method.backbone.members) + bool(second) != 2:
+        return "The estimate needs two backbones. Set second_opinion."
+    if recalled and second and second not in recalled.statistics:
+        return "The model does not hold what its source looks like to the second opinion."
+    return None
 
 
 def _source_statistics(method: Method) -> dict[str, Statistics]:

@@ -78,7 +78,11 @@ def place(trainer: TrainerSettings) -> Placement:
         nodes = environment.world_size() // count
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         environment = SlurmTask()
-        # With --gpus-per-task, a task sees its own GPU alone.
+        if gpus == 1 and int(os.environ.get("SLURM_NNODES", 1)) < environment.world_size():
+            # With --gpus-per-task a task sees its own GPU alone, and NCCL crashes on reaching for
+            # its neighbour's. These leave it the network.
+            os.environ.setdefault("NCCL_P2P_DISABLE", "1")
+            os.environ.setdefault("NCCL_SHM_DISABLE", "1")
         own = int(os.environ["SLURM_LOCALID"]) if gpus > 1 else 0
         wanted, count, nodes = [own], 1, environment.world_size()
     elif nodes > 1:

@@ -1,6 +1,7 @@
-"""A run's folder: where it is, who may write to it, and whether it belongs to these settings."""
+"""A run's folder: who may write to it, and whether it belongs to these settings."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,8 +13,9 @@ from filelock import FileLock, Timeout
 
 from uda.errors import UdaError
 from uda.runs.config.compose import escaped
-from uda.runs.config.identity import Identity, differences, in_format_1, short_hash
+from uda.runs.config.identity import Identity, differences
 from uda.runs.config.settings import MethodSettings
+from uda.storage import upgrade
 from uda.storage.atomic import PARTIAL, make_folder, unwritable, write_atomically
 from uda.storage.checkpoints import read_checkpoint
 from uda.storage.run_files import RunFiles, read_json
@@ -22,64 +24,33 @@ from uda.storage.run_files import RunFiles, read_json
 LOCK_PATIENCE_SECONDS = 6
 
 
-def default_path(runs_root: Path, identity: Identity, method: MethodSettings, *names: str) -> Path:
-    """Found by its hash alone, since a task is named after folders that may have been renamed."""
-    own = sorted(runs_root.glob(f"*_{short_hash(identity)}"))
-    released = (
-        path
-        for old in in_format_1(identity, method.from_recipe)
-        for path in sorted(runs_root.glob(f"*_{short_hash(old)}"))
-        if (folder := RunFolder(path, identity, method)).has_begun
-        and "format_version" not in folder.as_stored(read_json(folder.identity_file))
-    )
-    name = "_".join(re.sub(r"[^\w.-]+", "-", part)[:32] for part in names)
-    new = runs_root / f"{name}_seed{identity['seed']}_{short_hash(identity)}"
-    return own[0] if own else next(released, new)
-
-
 class RunFolder(RunFiles):
-    """`defaults` are the method's, which an identity leaves out and a message needs."""
+    """`identity` is that of the command, until it takes over a stored run's."""
 
     def __init__(self, path: Path, identity: Identity, method: MethodSettings) -> None:
         super().__init__(path)
-        self.identity, self.defaults, self._from_recipe = (
-            identity,
-            method.defaults,
-            method.from_recipe,
-        )
+        self.identity, self._wanted, self._method = identity, identity, method
 
-    @property
-    def has_begun(self) -> bool:
-        return self.identity_file.exists() and (self.result.exists() or self.last.exists())
-
-    def as_stored(self, stored: Identity) -> Identity:
-        """This run's identity, in the format of one that was stored."""
-        if "format_version" in stored:
-            return self.identity
-        if (target := self.identity.get("method._target_")) and self.config.exists():
-            # Format 1 kept the class in its config alone, by any of its import paths.
-            named = yaml.safe_load(self.config.read_bytes())["method"]["_target_"]
-            if re.findall(r"\w+", named)[-1] != target.rpartition(".")[2]:
-                return self.identity
-        forms = in_format_1(self.identity, self._from_recipe)
-        return stored if stored in forms else forms[0]
+    def differences_from(self, run: RunFiles) -> list[str]:
+        return self._differences(read_json(run.identity_file), run)
 
     def refuse_another_run(self) -> None:
         if self.has_begun:
-            self._take_over(read_json(self.identity_file), f"{self.path} holds")
+            self._take_over(read_json(self.identity_file), self, f"{self.path} holds")
         elif not self.identity_file.exists() and (
-            theirs := [file for file in self.written_files if file.exists()]
+            theirs := [file for file in self.written_files if os.path.lexists(file)]
         ):
             raise UdaError(f"{theirs[0]} would be overwritten. Choose an empty run_dir.")
 
-    def resume_point(self, given: Path | None) -> Path | None:
-        path = given or (self.last if self.last.exists() else None)
-        if path:
-            checkpoint = read_checkpoint(path)
-            if "optimizer_states" not in checkpoint or "identity" not in checkpoint:
-                raise UdaError(f"{path} holds no training state. Resume from a run's last.ckpt.")
-            self._take_over(checkpoint["identity"], f"{path} comes from")
-        return path
+    def resume_point(self, given: Path | None) -> dict[str, Any] | None:
+        """The checkpoint to go on from, with its `path`."""
+        if not (path := given or (self.last if self.last.exists() else None)):
+            return None
+        checkpoint = read_checkpoint(path)
+        if "optimizer_states" not in checkpoint or "identity" not in checkpoint:
+            raise UdaError(f"{path} holds no training state. Resume from a run's last.ckpt.")
+        self._take_over(checkpoint["identity"], RunFiles(path.parent.parent), f"{path} comes from")
+        return checkpoint | {"path": path}
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -108,11 +79,21 @@ class RunFolder(RunFiles):
         text = yaml.safe_dump(escaped(dict(config)), sort_keys=False, allow_unicode=True)
         write_atomically(self.config, text)
 
-    def _take_over(self, stored: Identity, subject: str) -> None:
+    def _take_over(self, stored: Identity, run: RunFiles, subject: str) -> None:
         """A run keeps the identity that it began with."""
-        if changes := differences(stored, self.as_stored(stored), self.defaults):
+        if changes := self._differences(stored, run):
             listing = "".join(f"  {change}\n" for change in changes)
             raise UdaError(
                 f"{subject} a different run:\n{listing}Restore these, or choose another run_dir."
             )
         self.identity = stored
+
+    def _differences(self, stored: Identity, run: RunFiles) -> list[str]:
+        is_older = not upgrade.is_current(stored)
+        config = run.read_config() if is_older and run.config.exists() else None
+        wanted = upgrade.comparable(self._wanted, stored)
+        changes = differences(upgrade.identity(stored, config), wanted, self._method.defaults)
+        if config and not changes:  # Its identity may not name its class.
+            then, now = re.findall(r"\w+", config["method"]["_target_"])[-1], self._method.cls
+            changes += [f"its class was {then}"] if then != now.__name__ else []
+        return changes

@@ -1,17 +1,22 @@
-"""A run's task and folder. A stored run is found by the reading of the data that it began with."""
+"""Finding a run's folder: the one that is named, a stored run that is the same, or a new one."""
 
 import logging
+import re
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from uda.data import Task
+from uda.data.domain import Task
 from uda.data.summary import describe
 from uda.errors import UdaError, quietly
 from uda.inference.model import Model
-from uda.runs.config.identity import Identity, differences, identify
-from uda.runs.config.settings import Settings
-from uda.runs.folder import RunFolder, default_path
+from uda.runs.config.as_begun import as_begun
+from uda.runs.config.identity import Identity, differences, identify, short_hash
+from uda.runs.config.settings import Settings, name_of
+from uda.runs.folder import RunFolder
 from uda.runs.task import load_task
+from uda.storage import upgrade
 from uda.storage.checkpoints import read_checkpoint
 from uda.storage.run_files import RunFiles, read_json
 
@@ -19,6 +24,9 @@ log = logging.getLogger(__name__)
 
 
 class Found(NamedTuple):
+    """`settings` are those that the run began with."""
+
+    settings: Settings
     task: Task
     name: str
     folder: RunFolder
@@ -27,44 +35,78 @@ class Found(NamedTuple):
 def find_run(settings: Settings, start: Model | None, fingerprint: str | None) -> Found:
     """`fingerprint` is that of a backbone which no setting describes."""
 
-    def read(format_1: bool) -> Found:
-        dataset, method = settings.dataset, settings.method
-        task = load_task(dataset, settings.task, settings.cache, start, format_1=format_1)
-        identity = identify(settings, task, fingerprint)
-        name = task.name or settings.task
-        name = name or f"{task.source.name if task.source else 'model'}-{task.target.name}"
-        names = dataset.name, name, method.name, settings.backbone.label
-        path = settings.run_dir or default_path(settings.runs_root, identity, method, *names)
-        return Found(task, name, RunFolder(path, identity, method))
+    def read(settings: Settings, reading: Mapping[str, Any] | None = None) -> Found:
+        task = load_task(settings, start, reading)
+        identity, name = identify(settings, task, fingerprint), task.name or settings.task
+        name = name or name_of(task)
+        path = settings.run_dir or _default_path(settings, identity, name)
+        return Found(settings, task, name, RunFolder(path, identity, settings.method))
 
-    if not settings.dataset.sets_the_reading and (stored := _stored_in_format_1(settings)):
+    if not (earlier := _named_run_of_an_earlier_release(settings)):
+        return read(settings)
+    begun, stored = as_begun(settings, earlier), earlier.read_identity()
+    for reading in (None, *upgrade.readings(stored)):
         with suppress(UdaError):
             with quietly():
-                old = read(format_1=True)
-            folder = old.folder
-            is_same = (
-                not differences(one, folder.as_stored(one), folder.defaults) for one in stored
-            )
-            if (folder.has_begun or settings.ckpt_path) and any(is_same):
-                log.info(describe(old.task))
-                log.info(
-                    "This run is of format 1, and keeps that release's reading of the data. A new "
-                    "run_dir reads it afresh."
-                )
-                return old
-    return read(format_1=False)
+                found = read(begun, reading)
+            if not found.folder.differences_from(earlier):
+                log.info(describe(found.task))
+                today = identify(settings, found.task, fingerprint)
+                _say_what_is_kept(earlier, today, settings, is_read_as_then=bool(reading))
+                return found
+    return read(begun)
 
 
-def _stored_in_format_1(settings: Settings) -> list[Identity]:
-    """The identities of such runs that these settings could mean."""
-    if settings.ckpt_path:
-        stored = [read_checkpoint(settings.ckpt_path).get("identity", {})]
-    else:
-        folders = [settings.run_dir] if settings.run_dir else settings.runs_root.glob("*")
-        stored = []
-        for file in (RunFiles(folder).identity_file for folder in folders):
-            with suppress(UdaError, OSError):
-                stored.append(read_json(file))
-    own = settings.method.name, settings.seed, settings.dataset.name, None
-    keys = "method", "seed", "dataset.name", "format_version"
-    return [identity for identity in stored if tuple(map(identity.get, keys)) == own]
+def _named_run_of_an_earlier_release(settings: Settings) -> RunFiles | None:
+    named = settings.ckpt_path.parent.parent if settings.ckpt_path else settings.run_dir
+    if not named or not ((run := RunFiles(named)).has_begun and run.config.exists()):
+        return None
+    return None if upgrade.is_current(read_json(run.identity_file)) else run
+
+
+def _say_what_is_kept(
+    run: RunFiles, today: Identity, settings: Settings, is_read_as_then: bool
+) -> None:
+    changes = differences(run.read_identity(), today, settings.method.defaults)
+    if is_read_as_then:
+        changes.append("its images or labels are now read differently")
+    if _took_int8_unasked(run):
+        changes.append("its features are in int8, which is no longer a default")
+    if changes:
+        log.warning(
+            f"{run.path} comes from an earlier release, and keeps what it began with. This release "
+            f"would give another result, in a new run_dir: {'; '.join(changes)}."
+        )
+
+
+def _default_path(settings: Settings, identity: Identity, task: str) -> Path:
+    """A run is found by its identity, since a task is named after folders that may be renamed."""
+    root, ending = settings.runs_root, f"seed{settings.seed}_{short_hash(identity)}"
+    if own := sorted(root.glob(f"*_{ending}")):
+        return own[0]
+    for path in sorted(root.glob(f"*_seed{settings.seed}_*")):
+        with suppress(UdaError, KeyError):
+            if _is_the_same_run(RunFolder(path, identity, settings.method)):
+                return path
+    names = settings.dataset.name, task, settings.method.name, settings.backbone.label
+    return root / "_".join([*(re.sub(r"[^\w.-]+", "-", name)[:32] for name in names), ending])
+
+
+def _is_the_same_run(folder: RunFolder) -> bool:
+    """Whether an earlier release has stored what this one would compute."""
+    stored = read_json(folder.identity_file)
+    return (
+        not upgrade.is_current(stored)
+        and all(stored[key] == folder.identity[key] for key in ("method", "data.target"))
+        and "recipe" not in folder.identity
+        and folder.has_begun
+        and not folder.differences_from(folder)
+        and not _took_int8_unasked(folder)
+    )
+
+
+def _took_int8_unasked(run: RunFiles) -> bool:
+    if "embedding" in run.read_identity() or not (run.result.exists() or run.last.exists()):
+        return False
+    stored = run.read_result() if run.result.exists() else read_checkpoint(run.last)
+    return stored.get("embedding") == "int8"

@@ -1,6 +1,7 @@
 """A finished run that is asked for again: is it whole, and do its paths still lead anywhere?"""
 
 import csv
+import filecmp
 import logging
 import os
 import re
@@ -10,11 +11,12 @@ from typing import Any
 
 from uda.data import Domain
 from uda.errors import UdaError
+from uda.runs.answers import record_asked
 from uda.runs.folder import RunFolder
 from uda.storage.atomic import write_atomically
-from uda.storage.checkpoints import is_intact, read_checkpoint, write_tensors
+from uda.storage.checkpoints import read_checkpoint, write_tensors
 from uda.storage.csv_files import read_csv, write_csv
-from uda.storage.run_files import read_json
+from uda.storage.run_files import is_intact, read_json
 
 log = logging.getLogger(__name__)
 
@@ -45,17 +47,28 @@ def follow_moved_images(folder: RunFolder, target: Domain, config: Mapping[str, 
         return
     if list(map(os.path.basename, stored)) != list(map(os.path.basename, paths)):
         return  # The user has edited the file.
-    if all(old == new or os.path.exists(old) for old, new in zip(stored, paths, strict=True)):
+    if all(map(_is_the_same_image, stored, paths)):
         return
     moved = dict(zip(stored, paths, strict=True))
     try:
         with folder.claimed():
             _move_review_and_report(folder, moved)
             folder.begin(config)
+            asked = read_json(folder.asked) if folder.asked.exists() else {}
+            record_asked(
+                folder, (s for s, old in zip(target.samples, stored, strict=True) if old in asked)
+            )
             write_csv(folder.predictions, header, ([moved[row[0]], *row[1:]] for row in rows))
         log.info(f"The target has moved, so the paths in {folder.path} now lead to its new place.")
     except UdaError as error:
         log.warning(f"The target has moved, and predictions.csv keeps the old paths. {error}")
+
+
+def _is_the_same_image(old: str, new: str) -> bool:
+    """The old place may have been filled again, with other images of the same names."""
+    with suppress(OSError):
+        return old == new or filecmp.cmp(old, new, shallow=False)
+    return False
 
 
 def _move_review_and_report(folder: RunFolder, moved: dict[str, str]) -> None:

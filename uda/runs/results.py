@@ -32,9 +32,10 @@ from uda.runs.concluding import Conclusion
 from uda.runs.reviewing import write_review
 from uda.runs.source_only import compare
 from uda.storage.atomic import write_atomically
-from uda.storage.checkpoints import FORMAT_VERSION, write_tensors
+from uda.storage.checkpoints import write_tensors
 from uda.storage.csv_files import write_csv
 from uda.storage.run_files import RunFiles
+from uda.storage.upgrade import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +72,7 @@ def finish(
         details |= {} if confusion is None else {"confusion": confusion}
         predictions = details["predictions"]
         features, doubt = conclusion.spread or (target.features, 1 - details["confidence"])
-        # A finished run that is mended keeps its review, which may hold answers by now.
-        review = None if folder.result.exists() and folder.review.exists() else folder.review
-        details |= write_review(review, method.data, predictions, features, doubt)
+        details |= write_review(folder, method.data, predictions, features, doubt)
         _write_predictions(folder.predictions, given_target, details, ["confidence", *columns])
         write_tensors(folder.diagnostics, details)
         history.write(folder.metrics, is_final=True)
@@ -89,9 +88,25 @@ def finish(
                 "this model, and compare it with method=source_only."
             )
         result["diagnostics"] = lemma_terms(source, labels, target) | numbers
+        _say_if_it_fails_its_source(result)
         result["seconds"] = round(time.monotonic() - started, 1)
         write_atomically(folder.result, json.dumps(result, indent=2) + "\n")
     trainer.strategy.barrier()
+
+
+def _say_if_it_fails_its_source(result: dict[str, Any]) -> None:
+    """Nearer to guessing than to being right, on held-out images if there are any."""
+    accuracy, error = result["source_validation_accuracy"], result["diagnostics"]["source_error"]
+    if accuracy is None and error is not None:
+        accuracy = 1 - error
+    if accuracy is not None and accuracy < (1 + 1 / len(result["classes"])) / 2:
+        message = (
+            f"The model is right on only {accuracy:.0%} of the source's own images, so distrust it "
+            "on the target. Check the labels, and that no crop or flip hides what they depend on."
+        )
+        log.warning(message)
+        result["verdict_reasons"].append(message)
+        result["verdict"] = "check" if result["verdict"] == "reliable" else result["verdict"]
 
 
 def _source_sample(method: Method, target: Outputs) -> tuple[Outputs, torch.Tensor]:
@@ -117,7 +132,6 @@ def _details(
     rows, classes = sample_rows(len(predictions), MAX_ROWS), method.num_classes
     every_label = splits["source"].labels if "source" in splits else labels
     return {
-        "format_version": FORMAT_VERSION,
         "classes": method.classes,
         "source_features": source.features.half(),
         "source_labels": labels,
@@ -146,7 +160,7 @@ def _description(method: Method) -> dict[str, Any]:
     packages = "uda-lightning", "torch", "torchvision", "lightning", "timm", "transformers"
     return {
         "format_version": FORMAT_VERSION,
-        "title": method.title,
+        "title": method.title_with_terms,
         "classes": method.classes,
         "frozen": method.backbone.frozen,
         "embedding": method.backbone.embedding,

@@ -1,6 +1,5 @@
 """What a run offers for labelling: review.csv, and the same images for its page."""
 
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -9,14 +8,16 @@ from uda.data import PairedDataModule
 from uda.evaluation.problems import given_answers
 from uda.evaluation.review import review_order
 from uda.evaluation.thumbnails import look_alike_groups, thumbnails
+from uda.runs.answers import record_asked
 from uda.storage.csv_files import write_csv
+from uda.storage.run_files import RunFiles
 
 SIDE = 144
 COLUMNS = "path", "prediction", "label"
 
 
 def write_review(
-    path: Path | None, data: PairedDataModule, predictions: Tensor, features: Tensor, doubt: Tensor
+    run: RunFiles, data: PairedDataModule, predictions: Tensor, features: Tensor, doubt: Tensor
 ) -> dict[str, Any]:
     """Returns what the page needs. Earlier answers follow the new questions."""
     target, answered = data.splits["target"].domain, data.splits.get("target_labelled")
@@ -34,8 +35,14 @@ def write_review(
         image | {"prediction": name, "label": label}
         for image, name, label in zip(thumbnails(samples, SIDE), names, labels, strict=True)
     ]
-    if path:
-        write_csv(path, COLUMNS, ([row[column] for column in COLUMNS] for row in rows))
+    record_asked(run, samples)
+    if not run.review.exists():  # It may hold answers by now.
+        write_csv(
+            run.review,
+            COLUMNS,
+            ([row[column] for column in COLUMNS] for row in rows),
+            for_excel=True,
+        )
     details: dict[str, Any] = {"review": rows}
     unknown = (predictions == len(data.classes) - 1).nonzero().squeeze(1)
     if data.has_unknown and len(unknown):

@@ -1,13 +1,16 @@
 """The Lightning Trainer of a run."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import torch.distributed as dist
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 
 from uda.errors import UdaError
@@ -15,7 +18,15 @@ from uda.networks.backbones.sync_batch_norm import SynchronisedBackbone
 from uda.runs.config.settings import TrainerSettings
 from uda.runs.devices import Placement
 from uda.runs.hardware import automatic_precision
-from uda.storage.checkpoints import AtomicCheckpointIO
+from uda.storage.checkpoints import read_checkpoint, write_tensors
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        write_tensors(Path(path), checkpoint)
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(path)
 
 
 def build_trainer(
@@ -37,8 +48,7 @@ def build_trainer(
         "accelerator": placement.accelerator,
         "devices": placement.devices if on_gpu else len(placement.devices),
         "num_nodes": placement.nodes,
-        # Training does not read batch norm's statistics, and whole-domain passes broadcast them.
-        "strategy": DDPStrategy(broadcast_buffers=False) if distributed else "auto",
+        "strategy": _ddp(on_gpu) if distributed else "auto",
         "sync_batchnorm": distributed and on_gpu and trains_backbone,
         "precision": precision,
         "benchmark": (on_gpu and not chosen.further.get("deterministic")) or None,
@@ -66,6 +76,12 @@ def build_trainer(
     except (MisconfigurationException, InstantiationException, TypeError, ValueError) as error:
         given = ", ".join(f"trainer.{name}" for name in chosen.further) or "trainer"
         raise UdaError(f"Lightning refuses {given}: {' '.join(str(error).split())}") from error
+
+
+def _ddp(on_gpu: bool) -> DDPStrategy:
+    backend = "nccl" if on_gpu and dist.is_nccl_available() else "gloo"  # Windows has no NCCL.
+    # Training does not read batch norm's statistics, and whole-domain passes broadcast them.
+    return DDPStrategy(broadcast_buffers=False, process_group_backend=backend)
 
 
 def _built(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Weights & Biases: one run per job, continued on resume, and never a reason to stop training."""
 
+import hashlib
 import logging
 import os
 import shlex
@@ -12,12 +13,23 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 
 from uda.runs.config.settings import LoggerSettings
-from uda.storage.atomic import write_atomically
+from uda.storage.atomic import encode, write_atomically
 
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 30
 FINISH_SECONDS = 60  # A third of the notice that the Slurm launcher asks for before a requeue.
+MAX_GROUP, MAX_JOB_TYPE = 128, 64
+# By default W&B is also sent the host's and user's names, the command line, and the git remote.
+PRIVATE: dict[str, Any] = {
+    "host": "hidden",
+    "x_disable_meta": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+    "disable_git": True,
+    "disable_code": True,
+    "save_code": False,
+}
 
 Figures = Callable[[Path], Mapping[str, Any]]
 
@@ -107,16 +119,17 @@ def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> A
             dir=folder,
             project=chosen.project,
             entity=chosen.entity,
-            name=folder.name,
-            group=f"{config['experiment_name']}/{config['task']}",
-            job_type=config["method"]["name"],
-            config=dict(config),
+            name=_shortened(folder.name, MAX_GROUP),
+            group=_shortened(f"{config['experiment_name']}/{config['task']}", MAX_GROUP),
+            job_type=_shortened(config["method"]["name"], MAX_JOB_TYPE),
+            config=_without_paths(config),
             reinit="create_new",
             settings=wandb.Settings(
                 silent=True,
                 console="off",
                 init_timeout=CONNECT_SECONDS,
                 finish_timeout=FINISH_SECONDS,
+                **PRIVATE,
             ),
         )
 
@@ -131,6 +144,22 @@ def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> A
     runs = shlex.quote(str(folder / "wandb"))
     log.info(f"W&B is offline. To upload: wandb login && wandb sync {runs}/offline-run-*")
     return init("offline")
+
+
+def _without_paths(value: Any) -> Any:
+    """Of a path, only its last name is sent."""
+    if isinstance(value, Mapping):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_paths, value))
+    is_path = isinstance(value, str) and (os.path.isabs(value) or value.startswith("~"))
+    return Path(value).name if is_path else value
+
+
+def _shortened(name: str, limit: int) -> str:
+    """Names that differ only past the limit stay apart."""
+    digest = hashlib.sha256(encode(name)).hexdigest()[:8]
+    return name if len(name) <= limit else f"{name[: limit - 9]}-{digest}"
 
 
 def _has_account() -> bool:

@@ -1,6 +1,7 @@
 """Writes that leave either the old file or the whole new one."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,16 +15,22 @@ PARTIAL = ".partial"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Yield a file that takes the place of `path` once the block has ended without error."""
+    """Yield a file that takes the place of `path` once the block has ended without error.
+
+    As with an ordinary write, a symbolic link is written through, and the file keeps its mode.
+    """
+    real = Path(os.path.realpath(path))
     # Beside the target: a rename is atomic only within one file system.
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    partial = real.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        real.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
+            with suppress(OSError):  # There is no earlier file, or the disk has no modes.
+                shutil.copymode(real, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(real)
     except OSError as error:
         raise unwritable(path, error) from error
     finally:

@@ -6,28 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins import TorchCheckpointIO
 
 from uda.errors import UdaError
+from uda.storage import upgrade
 from uda.storage.atomic import write_atomically
-
-FORMAT_VERSION = 2
+from uda.storage.run_files import is_intact
 
 
 def write_tensors(path: Path, content: dict[str, Any]) -> None:
     # Through memory, because torch.save reports a full disk as an opaque RuntimeError.
     buffer = io.BytesIO()
-    torch.save(content, buffer)
+    torch.save(content | {"format_version": upgrade.FORMAT_VERSION}, buffer)
     write_atomically(path, buffer.getbuffer())
-
-
-def is_intact(path: str | Path) -> bool:
-    """By the archive's checksums, which torch.load does not verify."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except Exception:  # A damaged directory fails in many ways.
-        return False
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -44,14 +34,6 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
             f"{path} is damaged, or was not written by uda. It is left as it is. Restore it from a "
             "copy, or move it away and run its command again."
         ) from error
-    if version > FORMAT_VERSION:
+    if version > upgrade.FORMAT_VERSION:
         raise UdaError(f"{path} has format {version}, from a later release. Upgrade uda.")
-    return checkpoint
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
-        write_tensors(Path(path), checkpoint)
-
-    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return read_checkpoint(path)
+    return upgrade.checkpoint(checkpoint)

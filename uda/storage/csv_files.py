@@ -5,8 +5,9 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import IO
 
-from uda.storage.atomic import replacing
+from uda.storage.atomic import encode, replacing
 
 
 def write_csv(
@@ -19,15 +20,24 @@ def write_csv(
     encoding = "utf-8-sig" if for_excel else "utf-8"
     with replacing(path) as file:
         text = io.TextIOWrapper(file, encoding, "surrogateescape", newline="", write_through=True)
-        writer = csv.writer(text)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        _write_rows(text, header, rows)
         text.detach()
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    _write_rows(text := io.StringIO(newline=""), header, rows)
+    return encode(text.getvalue())
 
 
 def read_csv(path: Path) -> list[list[str]]:
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         return list(csv.reader(file))
+
+
+def _write_rows(text: IO[str], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, header))
+    writer.writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:

@@ -2,13 +2,20 @@
 
 import csv
 import json
+import os
+import zipfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from uda.errors import UdaError
+from uda.storage import upgrade
 
 Curves = dict[str, tuple[list[int], list[float]]]
+_SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # Ten times as fast, where built.
 
 
 class RunFiles:
@@ -19,11 +26,48 @@ class RunFiles:
         self.last, self.model = path / "checkpoints/last.ckpt", path / "checkpoints/model.ckpt"
         self.diagnostics, self.result = path / "diagnostics.pt", path / "result.json"
         self.review, self.report = path / "review.csv", path / "report.html"
+        self.audit, self.audit_result = path / "audit.csv", path / "audit.json"
+        self.suspects, self.asked = path / "suspects.csv", path / "asked.json"
 
     @property
     def written_files(self) -> list[Path]:
-        tables = self.metrics, self.predictions, self.review
-        return [self.config, *tables, self.last, self.model, self.result]
+        """Every file that a run may write."""
+        return [file for file in vars(RunFiles(self.path)).values() if file != self.path]
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it holds work: a run's, or the user's answers."""
+        work = self.result, self.last, self.model, self.review, self.audit
+        return self.identity_file.exists() and any(file.exists() for file in work)
+
+    def read_result(self) -> dict[str, Any]:
+        return upgrade.result(read_json(self.result))
+
+    def read_config(self) -> dict[str, Any]:
+        try:
+            return upgrade.config(yaml.load(self.config.read_bytes(), _SafeLoader))
+        except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
+            raise _damaged(self.config) from error
+
+    def read_identity(self) -> dict[str, Any]:
+        stored = read_json(self.identity_file)
+        needs_config = not upgrade.is_current(stored) and self.config.exists()
+        try:
+            return upgrade.identity(stored, self.read_config() if needs_config else None)
+        except KeyError as error:
+            raise _damaged(self.identity_file) from error
+
+    def target_folder(self) -> str:
+        """The deepest folder that holds every predicted image, or nothing if there is none."""
+        how: Any = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
+        with (
+            suppress(OSError, ValueError, KeyError, csv.Error),
+            self.predictions.open(**how) as file,
+        ):
+            return os.path.commonpath(
+                {os.path.dirname(row["path"]) for row in csv.DictReader(file)}
+            )
+        return ""
 
     def curves(self) -> Curves:
         """The steps and values of each column of metrics.csv."""
@@ -45,6 +89,15 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise _damaged(path) from error
+
+
+def is_intact(checkpoint: str | Path) -> bool:
+    """By the archive's checksums, which torch.load does not verify."""
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except Exception:  # A damaged directory fails in many ways.
+        return False
 
 
 def _damaged(path: Path) -> UdaError:

@@ -32,6 +32,7 @@ from uda.data.labels.classes import class_names
 from uda.errors import UdaError
 from uda.functional.distributed import world
 from uda.functional.schedules import sample_rows
+from uda.storage.cache_space import CacheSpace
 
 log = logging.getLogger(__name__)
 
@@ -103,12 +104,14 @@ class PairedDataModule(LightningDataModule):
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
         self.augment = augment
 
+        space = CacheSpace(cache_dir, cache_limit_gb) if cache_dir else None
+
         def split(domain: Domain) -> Split:
             if features:
                 return Split(domain, features(domain.samples), self._numbers(domain))
             pixels = Pixels(domain.samples, preprocessing)
-            if cache_dir:
-                pixels.cache(Path(cache_dir), cache_limit_gb)
+            if space:
+                pixels.cache(space)
             return Split(domain, pixels, self._numbers(domain))
 
         domains = {

@@ -4,7 +4,6 @@ import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from uda.data.domain import Sample
 from uda.data.images.formats import why_unreadable
 from uda.data.threads import map_in_threads, thread_count
 from uda.errors import UdaError
+from uda.storage.cache_space import CacheSpace
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -68,20 +68,15 @@ class Pixels:
         part._cache = self._cache
         return part
 
-    def cache(self, cache_dir: Path, limit_gb: float) -> None:
-        """Decode each image once, for as long as all decoded images fit within the limit."""
-        root, side = cache_dir / "pixels", self.preprocessing.resize
-        cache = RowCache(root / f"v2-{side}", (side, side, 3), np.uint8)
-
-        def has_room(size: int) -> bool:
-            used = sum(shard.stat().st_size for shard in root.glob("v2-*/*.shard"))
-            return used + size <= limit_gb * 1e9
-
-        cache.fill(self.samples, self._decode, "Decoding", has_room)
+    def cache(self, space: CacheSpace) -> None:
+        """Decode each image once, as far as there is room."""
+        side = self.preprocessing.resize
+        cache = RowCache(space.folder / "pixels" / f"v2-{side}", (side, side, 3), np.uint8, space)
+        cache.fill(self.samples, self._decode_for_cache, "Decoding")
         if left := sum(sample not in cache for sample in self.samples):
             log.warning(
-                f"{left:,} images do not fit in the {limit_gb:g} GB cache and are decoded at "
-                f"every use. Raise cache_limit_gb, or delete {root}."
+                f"{left:,} images do not fit in the {space.limit_gb:g} GB cache and are decoded "
+                "at every use. Raise cache_limit_gb."
             )
         self._cache = cache
 
@@ -98,8 +93,8 @@ class Pixels:
         return self.preprocessing(stored)
 
     def batches(self, size: int) -> Iterator[Tensor]:
-        """All rows in order. Each batch is decoded while the one before it is in use."""
-        for batch in batches_ahead(self._square, iter(self.samples), size):
+        """All rows in order, for a cache. Each batch is decoded while the last one is in use."""
+        for batch in batches_ahead(self._unchanged_square, iter(self.samples), size):
             yield torch.from_numpy(np.stack([square for _, square in batch]))
 
     def _square(self, sample: Sample) -> np.ndarray:
@@ -110,6 +105,14 @@ class Pixels:
                 f"Cannot read {sample.path}: {why_unreadable(sample.path, error)}. Restore it, and "
                 "the same command goes on from the last checkpoint."
             ) from error
+
+    def _unchanged_square(self, sample: Sample) -> np.ndarray:
+        square = self._square(sample)
+        sample.require_unchanged()
+        return square
+
+    def _decode_for_cache(self, samples: list[Sample]) -> np.ndarray:
+        return np.stack(map_in_threads(self._unchanged_square, samples))
 
     def _decode(self, samples: list[Sample]) -> np.ndarray:
         return np.stack(map_in_threads(self._square, samples))

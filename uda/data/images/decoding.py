@@ -1,7 +1,6 @@
 """How the values in a file become 8-bit colours. One choice serves a whole domain."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
@@ -51,12 +50,6 @@ class Decoding:
     bands: tuple[int, ...] | None = None
     bands_of_any_image: bool = False
     first_page: bool = False
-
-    @classmethod
-    def from_checkpoint(cls, checkpoint: Mapping[str, Any]) -> "Decoding":
-        if "decoding" not in checkpoint:
-            return cls(FULL["integer"], FULL["float"])
-        return cls(**checkpoint["decoding"])
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "first_page"}

@@ -113,4 +113,4 @@ def _with_decoding(sample: Sample, facts: Facts, decoding: Decoding) -> Sample:
         digest, changed = sample.digest, difference(decoding, facts)
         if changed:
             digest = hashlib.sha256(digest + changed.encode()).digest()[:DIGEST_BYTES]
-    return replace(sample, decoding=decoding, _digest=digest)
+    return replace(sample, decoding=decoding, _digest=digest, _content=digest and sample.content)

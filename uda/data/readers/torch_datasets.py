@@ -1,6 +1,7 @@
 """The items of a torch dataset, as images that are read like any file."""
 
 import copy
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,23 @@ from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets.folder import DatasetFolder, default_loader, pil_loader
 
 from uda.data.images.formats import Source, open_image
+from uda.errors import UdaError
+
+ROWS_READ_AGAIN, REPEATS = 8, 8
+
+
+def require_repeatable(dataset: Any, name: str) -> None:
+    """Images are hashed and cached, so a random transform would be drawn only once."""
+    for row in range(min(len(dataset), ROWS_READ_AGAIN)):
+        draws = []
+        with suppress(Exception):  # An unreadable item is reported with the others, later.
+            draws = [np.array(image_of(dataset, row)) for _ in range(REPEATS)]
+        if not all(np.array_equal(draws[0], draw) for draw in draws[1:]):
+            raise UdaError(
+                f"{name}[{row}] is another image each time that it is read. Take the random "
+                "transform out of the dataset. To train with it, give it as dataset.augment, "
+                "which is drawn afresh at each step."
+            )
 
 
 def with_our_loader(dataset: Any) -> Any:

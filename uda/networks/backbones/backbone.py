@@ -68,15 +68,17 @@ class Backbone(nn.Module):
         frozen: bool = False,
         image_size: int = 224,
         setting: str = "backbone",
-        format_1: bool = False,
+        like: Mapping[str, Any] | None = None,
     ) -> "Backbone":
         """`library` is `torchvision`, `timm`, `huggingface`, or `python` for an import path.
 
-        `setting` names this backbone in messages. `format_1` is for a run that began in it.
+        `setting` names this backbone in messages. `like` is the spec with which a run began.
         """
         try:
             file = Path(os.path.abspath(weights)) if weights else None
-            built = build(library, name, pretrained and not weights, file, format_1)
+            built = build(
+                library, name, pretrained and not weights, file, like and like["origin"]["config"]
+            )
         except UdaError as error:
             raise UdaError(re.sub(r"backbone(?=\.(name|weights))", setting, str(error))) from error
         origin = {"library": library, "name": name, "config": built.config}
@@ -99,17 +101,17 @@ class Backbone(nn.Module):
                 f"This model was trained on your own {origin['name']}. Pass one when loading it: "
                 f"uda.load(checkpoint, backbone={origin['name']}(...))."
             )
-        if origin["library"] == "pair":
-            from uda.networks.committee import Pair  # It is a subclass of this one.
+        if origin["library"] == "committee":
+            from uda.networks.committee import Committee  # It is a subclass of this one.
 
-            first, second = map(Backbone.from_spec, origin["members"])
-            pair = Pair(first, second, spec["image_size"])
-            if spec["frozen"] != pair.frozen:
-                pair.set_frozen(spec["frozen"])
+            members = list(map(Backbone.from_spec, origin["members"]))
+            committee = Committee(members, origin["crops"], spec["image_size"])
+            if spec["frozen"] != committee.frozen:
+                committee.set_frozen(spec["frozen"])
             if rank := spec.get("adapter_rank"):
-                pair.add_adapters(rank)
-            return pair
-        return cls(rebuild(origin, spec["pretrained"]), **spec)
+                committee.add_adapters(rank)
+            return committee
+        return cls(rebuild(origin), **spec)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -121,6 +123,24 @@ class Backbone(nn.Module):
     def members(self) -> list["Backbone"]:
         """The networks whose features lie side by side in this one's."""
         return [self]
+
+    @property
+    def weight_count(self) -> int:
+        return sum(weight.numel() for weight in self.parameters())
+
+    def in_memory(self) -> "Backbone":
+        return self
+
+    def stored_weights(self) -> dict[str, Tensor]:
+        """Its state dict, in the form that its library keeps reading."""
+        state = self.portable(self.state_dict(prefix="backbone."))
+        return {name.removeprefix("backbone."): value.cpu() for name, value in state.items()}
+
+    def fixed_checksum(self) -> int:
+        """Of the `fixed_tensors`, however a library's release names, orders or fuses them."""
+        state = self.state_dict()
+        bits = (state[name].float().contiguous().view(torch.int32) for name in self.fixed_tensors())
+        return sum(int(tensor.sum()) for tensor in bits) % 2**63
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.contiguous(memory_format=torch.channels_last)).flatten(1)
@@ -194,7 +214,7 @@ class Backbone(nn.Module):
         if getattr(self.network, "is_corrected", False) or getattr(
             self.network, "transform_input", False
         ):
-            digest.update(b"corrected")  # The same weights gave other features in format 1.
+            digest.update(b"corrected")  # The same weights can give other features.
         for tensor in self.network.state_dict().values():
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()[:24]
@@ -222,3 +242,16 @@ class Backbone(nn.Module):
                 parameter.requires_grad_(gradient is not None)
         self.train()
         return features.shape[1]
+
+
+def without_paths(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A `Backbone.spec` for a model that people pass on: it keeps only the last name of a path."""
+    origin = dict(spec["origin"])
+    if members := origin.get("members"):
+        origin["members"] = list(map(without_paths, members))
+        origin["name"] = "+".join(member["origin"]["name"] for member in origin["members"])
+    elif os.path.isabs(origin["name"]):
+        origin["name"] = Path(origin["name"]).name
+    if origin.get("weights"):
+        origin["weights"] = Path(origin["weights"]).name
+    return {**spec, "origin": origin}

@@ -44,6 +44,11 @@ def native_embeddings(device: torch.device) -> list[Embedding]:
     return [name for name, is_suited in suited.items() if is_suited]
 
 
+def automatic_embedding(device: torch.device) -> Embedding:
+    """The fastest that leaves the answer as it is. int8 moves a hard target by many points."""
+    return next(name for name in native_embeddings(device) if name != "int8")
+
+
 def build_engine(backbone: nn.Module, embedding: Embedding, example: Tensor) -> Engine:
     """Images [b, 3, h, w] like `example` → float32 features [b, d]."""
     if embedding == "float16":

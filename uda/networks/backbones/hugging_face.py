@@ -12,12 +12,15 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from uda.networks.backbones.weights import (
+    PINNED,
     State,
     from_hub,
+    hub_offline,
     not_of_this_backbone,
     read_weights,
     require_all,
 )
+from uda.storage.upgrade import EARLIER_TENSOR_NAMES
 
 Colour = tuple[float, ...]
 
@@ -35,23 +38,16 @@ SHIPPED: dict[str, tuple[dict[str, Any], Colour, Colour]] = {
         (0.5, 0.5, 0.5),
     ),
 }
+SHIPPED["google/siglip2-base-patch16-224"] = SHIPPED["google/siglip-base-patch16-224"]
 CONFIG_FILES = "config.json", "preprocessor_config.json"
-# Format 1 stored the names of whichever release wrote it, and an older release knows no later ones.
-EARLIER_NAMES = (
-    (r"^layers\.", "encoder.layer."),
-    (r"attention\.q_proj", "attention.attention.query"),
-    (r"attention\.k_proj", "attention.attention.key"),
-    (r"attention\.v_proj", "attention.attention.value"),
-    (r"attention\.o_proj", "attention.output.dense"),
-    (r"mlp\.fc1", "intermediate.dense"),
-    (r"mlp\.fc2", "output.dense"),
-)
+# Keys of a config that name a path on its writer's machine, or code to fetch.
+NOT_STORED = re.compile("_name_or_path|implementation|auto_map|custom_pipelines|quantization")
 
 
 class Pooled(nn.Module):
     """Images → a model's pooled output, or else its class token, or else its mean over positions.
 
-    Without `by_family`, which format 1 lacked, the first row stands in for a pooled output.
+    Without `by_family`, the first row stands in for a pooled output.
     """
 
     def __init__(self, model: Any, pooler: bool, by_family: bool) -> None:
@@ -63,7 +59,7 @@ class Pooled(nn.Module):
             re.search("cls_token|class_embedding", name) for name, _ in model.named_parameters()
         )
         self._shuffles = by_family and "noise" in inspect.signature(self.model.forward).parameters
-        self.is_corrected = False  # Whether format 1 gave other features; known after one pass.
+        self.is_corrected = False  # Whether `by_family` changes the features; known after a pass.
 
     def forward(self, images: Tensor) -> Tensor:
         extra = {}
@@ -117,30 +113,33 @@ class Pooled(nn.Module):
 def rebuilt(config: dict[str, Any]) -> Pooled:
     """From the `config` that `built` returned, with no network."""
     library = _library()
-    settings = library.AutoConfig.for_model(**config["model"])
-    is_two_towers = settings.model_type in ("siglip", "clip")
-    model = library.AutoModel.from_config(settings.vision_config if is_two_towers else settings)
-    return Pooled(model, config["pooler"], config.get("by_family", False))
+    with hub_offline():
+        settings = library.AutoConfig.for_model(**_without_paths_or_code(config["model"]))
+        model = library.AutoModel.from_config(_vision_part(settings), trust_remote_code=False)
+    return Pooled(model, config["pooler"], config["by_family"])
 
 
 def built(
     name: str, download: bool, weights: Path | None, by_family: bool
 ) -> tuple[Pooled, Colour, Colour, dict[str, Any]]:
     """The network, its mean and deviation, and plain data from which it can be `rebuilt`."""
-    library, untrained = _library(), []
-    beside = "" if name in SHIPPED else f", with {' and '.join(CONFIG_FILES)} beside it,"
-    with from_hub(f"Hugging Face's {name}", name, beside):
+    library = _library()
+
+    def load() -> tuple[Any, Colour, Colour, list[str]]:
         settings, mean, std = _settings(name, weights)
         if by_family and hasattr(settings, "mask_ratio"):
             settings.mask_ratio = 0.0
-        if download:
-            model, report = library.AutoModel.from_pretrained(
-                name, config=settings, output_loading_info=True
-            )
-            untrained = report["missing_keys"]
-        else:
-            model = library.AutoModel.from_config(settings)
-    stored = json.loads(model.config.to_json_string(use_diff=False))
+        settings = _vision_part(settings)
+        if not download:
+            return library.AutoModel.from_config(settings, trust_remote_code=False), mean, std, []
+        model, report = library.AutoModel.from_pretrained(
+            name, config=settings, output_loading_info=True, **_source(name)
+        )
+        return model, mean, std, report["missing_keys"]
+
+    beside = "" if name in SHIPPED else f", with {' and '.join(CONFIG_FILES)} beside it,"
+    model, mean, std, untrained = from_hub(load, f"Hugging Face's {name}", name, beside)
+    stored = _without_paths_or_code(json.loads(model.config.to_json_string(use_diff=False)))
     if weights:
         whole, state = Pooled(model, True, by_family), read_weights(weights)
         try:
@@ -161,13 +160,29 @@ def _settings(name: str, weights: Path | None) -> tuple[Any, Colour, Colour]:
         return library.AutoConfig.for_model(**settings), mean, std
     if weights and all(weights.with_name(file).is_file() for file in CONFIG_FILES):
         name = str(weights.parent)
-    processor = library.AutoImageProcessor.from_pretrained(name)
+    processor = library.AutoImageProcessor.from_pretrained(name, **_source(name))
     mean, std = tuple(processor.image_mean), tuple(processor.image_std)
-    return library.AutoConfig.from_pretrained(name), mean, std
+    return library.AutoConfig.from_pretrained(name, **_source(name)), mean, std
+
+
+def _source(name: str) -> dict[str, Any]:
+    return {"revision": PINNED.get(name, "main"), "trust_remote_code": False}
+
+
+def _vision_part(settings: Any) -> Any:
+    """The text tower of these families is most of their weights."""
+    return settings.vision_config if settings.model_type in ("siglip", "clip") else settings
+
+
+def _without_paths_or_code(config: Any) -> Any:
+    if not isinstance(config, dict):
+        return config
+    kept = (key for key in config if not NOT_STORED.search(str(key)))
+    return {key: _without_paths_or_code(config[key]) for key in kept}
 
 
 def _earlier_name(name: str, own: Any) -> str:
-    for later, earlier in EARLIER_NAMES:
+    for later, earlier in EARLIER_TENSOR_NAMES:
         name = name if name in own else re.sub(later, earlier, name)
     return name
 

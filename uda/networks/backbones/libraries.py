@@ -1,17 +1,19 @@
 """Networks without their classifiers, from torchvision, timm, Hugging Face or an import path."""
 
-import difflib
 import pkgutil
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from safetensors.torch import load_file
 from torch import nn
 
-from uda.errors import UdaError
+from uda.errors import UdaError, did_you_mean
 from uda.networks.backbones import hugging_face
 from uda.networks.backbones.weights import (
+    PINNED,
+    State,
     from_hub,
     from_torchvision,
     not_of_this_backbone,
@@ -35,14 +37,19 @@ class Built(NamedTuple):
 
 
 def build(
-    library: str, name: str, download: bool, weights: Path | None = None, format_1: bool = False
+    library: str,
+    name: str,
+    download: bool,
+    weights: Path | None = None,
+    like: Mapping[str, Any] | None = None,
 ) -> Built:
-    """`format_1` gives the features that its release took, where those were wrong."""
+    """`like` is the `config` of an earlier build, whose way of taking features this one keeps."""
+    like = like or {}
     match library:
         case "huggingface":
-            return Built(*hugging_face.built(name, download, weights, not format_1))
+            return Built(*hugging_face.built(name, download, weights, like.get("by_family", True)))
         case "torchvision":
-            built = _torchvision(name, download, rescales=download or not format_1)
+            built = _torchvision(name, download, rescales=like.get("transform_input", True))
         case "timm":
             built = _timm(name, download)
         case "python":
@@ -60,13 +67,11 @@ def build(
     return built
 
 
-def rebuild(origin: Mapping[str, Any], pretrained: bool) -> nn.Module:
+def rebuild(origin: Mapping[str, Any]) -> nn.Module:
     """The architecture alone, with no download."""
     if origin["library"] == "huggingface":
         return hugging_face.rebuilt(origin["config"])
-    was_downloaded = pretrained and not origin.get("weights")
-    is_format_1 = not (origin["config"] or was_downloaded)
-    return build(origin["library"], origin["name"], False, format_1=is_format_1).network
+    return build(origin["library"], origin["name"], False, like=origin.get("config")).network
 
 
 def import_subclass(path: str, base: type, setting: str) -> Any:
@@ -99,7 +104,7 @@ def _torchvision(name: str, download: bool, rescales: bool) -> Built:
         for side in SIDE_CLASSIFIERS:
             setattr(network, side, None)
         network.register_load_state_dict_pre_hook(_without_side_classifiers)
-        config = {"transform_input": True} if rescales else None
+        config = {"transform_input": rescales}
     last = [key for key, module in network.named_modules() if isinstance(module, nn.Linear)]
     if not last:
         raise UdaError(f"torchvision's {name} has no linear classifier to remove; use timm's.")
@@ -114,17 +119,20 @@ def _downloaded(architecture: str, weights: Any) -> nn.Module:
     from torchvision.models import get_model
 
     repository = ALSO_ON_THE_HUB.get(name := f"{architecture}.{weights.name}", "")
-    if not (repository and try_to_load_from_cache(repository, "model.safetensors")):
+    file, revision = "model.safetensors", PINNED.get(repository)
+    if not (repository and try_to_load_from_cache(repository, file, revision=revision)):
         with (
             suppress(UdaError) if repository else nullcontext(),
             from_torchvision(f"torchvision's {architecture} {weights.name}", weights.url),
         ):
             return get_model(architecture, weights=weights)
-    with from_hub(f"{name}, from torchvision and then from Hugging Face,", repository):
-        network = get_model(architecture)
-        network.load_state_dict(
-            read_weights(Path(hf_hub_download(repository, "model.safetensors")))
-        )
+
+    def load() -> State:
+        return load_file(hf_hub_download(repository, file, revision=revision))
+
+    network = get_model(architecture)
+    what = f"{name}, from torchvision and then from Hugging Face,"
+    network.load_state_dict(from_hub(load, what, repository))
     return network
 
 
@@ -140,13 +148,16 @@ def _timm(name: str, download: bool) -> Built:
         known = timm.list_pretrained() if "." in name else timm.list_models()
         _require_known(name, known, "timm")
     repository = name.partition(":")[2] or getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
-    with from_hub(f"timm's {name}", repository if download or ":" in name else None):
-        network = timm.create_model(name, pretrained=download, num_classes=0)
+    pinned = {"hf_hub_id": f"{repository}@{PINNED[repository]}"} if repository in PINNED else None
+
+    def load() -> nn.Module:
+        return timm.create_model(name, download, pretrained_cfg_overlay=pinned, num_classes=0)
+
+    network = from_hub(load, f"timm's {name}", repository if download or ":" in name else None)
     settings = timm.data.resolve_model_data_config(network)
     return Built(network, tuple(settings["mean"]), tuple(settings["std"]))
 
 
 def _require_known(name: str, known: Iterable[str], library: str) -> None:
     if name not in (names := list(known)):
-        nearest = ", ".join(difflib.get_close_matches(name, names, n=5, cutoff=0))
-        raise UdaError(f"backbone.name: {library} has no {name}. The nearest are {nearest}.")
+        raise UdaError(f"backbone.name: {library} has no {name}.{did_you_mean(name, names)}")

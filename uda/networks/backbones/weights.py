@@ -1,18 +1,28 @@
 """Getting pretrained weights: from a download that may fail, or from a local file."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
 from uda.errors import UdaError
 
 State = dict[str, Tensor]
+T = TypeVar("T")
+
+# The revisions on Hugging Face with which the shipped backbones were measured.
+PINNED = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+}
 
 
 def read_weights(path: Path) -> State:
@@ -50,50 +60,43 @@ def from_torchvision(what: str, url: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Sockets, hashes and archives each fail in their own way.
-        for file in Path(torch.hub.get_dir(), "checkpoints").glob(url.rpartition("/")[2] + "*"):
-            with suppress(OSError):
-                file.unlink()
+        # Torch keeps a download that broke off under the file's own name, and would read it again.
+        with suppress(OSError):
+            Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2]).unlink()
         raise _failed(what, error, url) from error
 
 
-@contextmanager
-def from_hub(what: str, repository: str | None, beside: str = "") -> Iterator[None]:
-    """`beside` names further files that a local copy needs."""
+def from_hub(load: Callable[[], T], what: str, repository: str | None, beside: str = "") -> T:
+    """`load` from the local cache, or else from the hub. `beside` names what else a copy needs."""
+    with suppress(Exception), hub_offline():
+        return load()
     try:
-        yield
+        return load()
     except UdaError:
         raise
     except Exception as error:
         if not repository or Path(repository).is_dir():
             raise UdaError(f"Cannot load {what} ({first_line(error)}).") from error
-        _discard_partial_files(repository)
-        url = f"https://huggingface.co/{repository}/resolve/main/model.safetensors"
-        raise _failed(what, error, url + beside) from error
+        revision = PINNED.get(repository, "main")
+        url = f"https://huggingface.co/{repository}/resolve/{revision}/model.safetensors"
+        advice = f" If a cached file is damaged, remove it with `hf cache rm model/{repository}`."
+        raise _failed(what, error, url + beside, advice) from error
 
 
-def _failed(what: str, error: Exception, url: str) -> UdaError:
-    return UdaError(
-        f"The download of {what} failed ({first_line(error)}). Nothing partial is kept, so you "
-        f"can try again. With no network, copy {url} here, and add backbone.weights=FILE."
-    )
+@contextmanager
+def hub_offline() -> Iterator[None]:
+    """Timm and transformers both ask this library whether they may use the network."""
+    from huggingface_hub import constants
 
-
-def _discard_partial_files(repository: str) -> None:
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    folder = Path(HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
-    cut_short = [file for file in folder.glob("snapshots/*/*") if _is_cut_short(file)]
-    for file in (*folder.glob("blobs/*.incomplete"), *map(Path.resolve, cut_short), *cut_short):
-        with suppress(OSError):
-            file.unlink()
-
-
-def _is_cut_short(file: Path) -> bool:
+    earlier, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
     try:
-        if file.suffix == ".safetensors":
-            safe_open(file, "pt")
-        elif file.suffix == ".json":
-            json.loads(file.read_bytes())
-    except (SafetensorError, ValueError, FileNotFoundError):
-        return True
-    return False
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = earlier
+
+
+def _failed(what: str, error: Exception, url: str, advice: str = "") -> UdaError:
+    return UdaError(
+        f"The download of {what} failed ({first_line(error)}). You can try again. With no "
+        f"network, copy {url} here, and add backbone.weights=FILE.{advice}"
+    )

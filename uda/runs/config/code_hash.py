@@ -6,7 +6,7 @@ import inspect
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
@@ -14,12 +14,12 @@ PLAIN = (bool, int, float, str, tuple, list, dict)
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-def code_hash(cls: type) -> str:
-    """Covers the class, and the user's bases, functions and constants that it names.
+def code_hash(code: Callable[..., Any]) -> str:
+    """Covers the class or function, and the user's bases, functions and constants that it names.
 
     Comments, layout and the rest of its file do not count.
     """
-    pieces = _pieces(cls, cls.__module__.partition(".")[0], set())
+    pieces = _pieces(code, code.__module__.partition(".")[0], set())
     return hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:16]
 
 

@@ -11,6 +11,7 @@ import hydra
 from hydra import version
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
@@ -19,7 +20,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from uda.errors import UdaError
-from uda.runs.config.own_files import own_files_kept
+from uda.runs.config.own_files import own_files_first
 
 GROUPS = ("method", "dataset", "backbone", "trainer", "logger", "experiment")
 
@@ -39,7 +40,7 @@ def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -
     try:
         with (
             _apart_from_the_caller(),
-            own_files_kept(config_dir),
+            own_files_first(config_dir),
             hydra.initialize_config_module("uda.conf", version_base="1.3"),
         ):
             config = hydra.compose("config", overrides)
@@ -48,6 +49,7 @@ def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -
             for key, value in settings.items():
                 if key not in GROUPS:
                     OmegaConf.update(config, key, escaped(value))
+        config.given = [key for key, value in settings.items() if key not in GROUPS or value]
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(in_short(error)) from error
     return config
@@ -61,9 +63,11 @@ def resolved(config: DictConfig) -> dict[str, Any]:
         raise UdaError(f"{error.full_key} needs a value: add {error.full_key}=...") from error
     except OmegaConfBaseException as error:
         raise UdaError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    if isinstance(method := config.get("method"), DictConfig):
-        keys = map(str, method)
-        values["method"]["from_recipe"] = [k for k in keys if OmegaConf.is_interpolation(method, k)]
+    if "given" not in values and HydraConfig.initialized():
+        typed: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)
+        values["given"] = [override.partition("=")[0].lstrip("+~") for override in typed]
+    assumed = values.pop("assumed", ())  # What a command or `uda.adapt` chose, and not the user.
+    values["given"] = [key for key in values.get("given", ()) if key not in assumed]
     return values
 
 

@@ -1,5 +1,6 @@
-"""A shipped config file wins over a user's of the same name, unless the name was once free."""
+"""A user's config file wins over a shipped one of the same name, which Hydra has the other way."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -11,11 +12,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from uda.errors import UdaError
 
-ONCE_FREE = {
-    *(f"method/{name}" for name in ("bsp", "dan", "fixmatch", "jan", "mcd", "mdd", "shot")),
-    *("backbone/dinov2_siglip", "backbone/siglip_base"),
-    *("experiment/best", "experiment/office31_short"),
-}
+log = logging.getLogger(__name__)
 
 
 class _OwnFolderFirst(SearchPathPlugin):
@@ -27,19 +24,19 @@ class _OwnFolderFirst(SearchPathPlugin):
 
 
 @contextmanager
-def own_files_kept(config_dir: str | Path | None) -> Iterator[None]:
+def own_files_first(config_dir: str | Path | None) -> Iterator[None]:
     folder, shipped = Path(config_dir or "").absolute(), files("uda.conf")
-    own = [*folder.glob("*.yaml"), *folder.glob("*/*.yaml")] if config_dir else []
-    names = (file.relative_to(folder).with_suffix("").as_posix() for file in own)
-    shared = {name for name in names if shipped.joinpath(f"{name}.yaml").is_file()}
-    if (kept := shared & ONCE_FREE) and shared != kept:
+    own = sorted(folder.glob("*/**/*.yaml")) if config_dir else []
+    winners = [file for file in own if shipped.joinpath(str(file.relative_to(folder))).is_file()]
+    if winners and (folder / "config.yaml").exists():
         raise UdaError(
-            f"{folder / min(shared - kept)}.yaml has the name of a shipped file, and is never "
-            f"read. Rename or remove it, so that your {min(kept)}.yaml can be."
+            f"{winners[0]} can take a shipped file's place only if {folder} has no config.yaml, "
+            "which would take the place of uda's. Rename either."
         )
-    if kept:
+    for file in winners:
+        log.info(f"Your {file} takes the place of the shipped file of that name.")
         Plugins.instance().register(_OwnFolderFirst)
-    earlier, _OwnFolderFirst.folder = _OwnFolderFirst.folder, folder if kept else None
+    earlier, _OwnFolderFirst.folder = _OwnFolderFirst.folder, folder if winners else None
     try:
         yield
     finally:

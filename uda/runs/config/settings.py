@@ -1,6 +1,5 @@
 """A run's settings, typed and checked before anything is read, downloaded or trained."""
 
-import difflib
 import inspect
 import os
 import pkgutil
@@ -19,22 +18,26 @@ from uda.arguments import (
     checked_arguments,
     keyword_parameters,
 )
+from uda.data.batches.augmentation import NOT_ON_FEATURES, build_augmentation
 from uda.data.batches.transforms import Crop
-from uda.data.cache import default_cache_dir
 from uda.data.custom import are_several
 from uda.data.domain import Task
 from uda.data.images.decoding import Bands, Range
-from uda.data.readers.options import OPTIONS, SharedOptions
-from uda.errors import UdaError
+from uda.data.readers.options import OPTIONS, Patterns, SharedOptions
+from uda.errors import UdaError, did_you_mean, nearest
 from uda.evaluation.scores import Selection
 from uda.methods import Method
 from uda.networks.backbones.adapters import require_peft
 from uda.networks.backbones.engines import Embedding
 from uda.networks.backbones.libraries import import_subclass
+from uda.networks.committee import MemberCrop
 from uda.runs.config.compose import GROUPS, choices
+from uda.storage import upgrade
+from uda.storage.cache_space import CacheSpace, default_cache_dir
 from uda.storage.run_files import RunFiles
 
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
+Names = Patterns  # One, or several as [a,b].
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 MAX_BATCH, MAX_BATCH_PIXELS = 16_384, 2**28
 DOMAINS = ("source", "target", "target_test", "target_labelled")
@@ -44,7 +47,6 @@ OBSERVING = (
     *("enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
     *("enable_autolog_hparams", "suggest_integrations", "inference_mode", "benchmark"),
 )
-LATER_ARGUMENTS = "batch_norm", "lr_decay_rate"
 RECIPE_KEYS = (
     *("batch_size", "steps_per_epoch", "epoch_over", "crop", "flip", "max_epochs"),
     *("compare_with_source_only", "cache_features"),
@@ -52,8 +54,7 @@ RECIPE_KEYS = (
 
 
 def no_such_setting(parent: str, name: str, known: Sequence[str]) -> UdaError:
-    close = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
-    return UdaError(f"{parent}.{name} is not a setting. Did you mean {parent}.{close}?")
+    return UdaError(f"{parent}.{name} is not a setting.{did_you_mean(name, known, f'{parent}.')}")
 
 
 class Group(BaseModel):
@@ -61,12 +62,12 @@ class Group(BaseModel):
 
 
 class MethodSettings(Group, extra="allow"):
-    """Extra keys are the class's arguments. Those in `from_recipe` were not set by the user."""
+    """Extra keys are the class's arguments."""
 
     target: Any = Field(alias="_target_")
     name: str
     recipes: Any = Field(None, exclude=True)
-    from_recipe: list[str] = Field([], exclude=True)
+    replaces: str | None = Field(None, exclude=True)  # The method that was once the default here.
 
     @property
     def cls(self) -> type[Method]:
@@ -78,17 +79,6 @@ class MethodSettings(Group, extra="allow"):
     def arguments(self) -> dict[str, Any]:
         return checked_arguments(self.cls, self.model_extra or {}, "method")
 
-    def spare_an_earlier_class(self) -> None:
-        """A user's class may predate keys that its file inherits, or mean other things by them."""
-        if self.cls.is_shipped():
-            return
-        taken = inspect.signature(self.cls).parameters
-        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
-        for name in set(LATER_ARGUMENTS) & set(self.from_recipe):
-            is_chosen = any(name in (block or ()) for block in (self.recipes or {}).values())
-            if not (is_chosen and (takes_any or name in taken)):
-                delattr(self, name)
-
     def check_recipes(self) -> None:
         """A user's own config may read any key of a recipe, so only a near miss is refused."""
         blocks = ["default", "frozen", "adapter", "scratch", "short", *choices("dataset")]
@@ -97,11 +87,7 @@ class MethodSettings(Group, extra="allow"):
             named = [("method.recipes", block, blocks)]
             named += [(f"method.recipes.{block}", key, keys) for key in values or ()]
             for parent, name, known in named:
-                if (
-                    name not in known
-                    and not name[-1].isdigit()
-                    and difflib.get_close_matches(name, known, cutoff=0.82)
-                ):
+                if name not in known and not name[-1].isdigit() and nearest(name, known, 0.82):
                     raise no_such_setting(parent, name, known)
 
     @property
@@ -123,6 +109,7 @@ class DatasetSettings(SharedOptions, extra="allow"):
     epoch_over: Literal["larger", "smaller"]
     crop: Crop
     flip: bool
+    augment: dict[str, Any] | None = None
     image_size: Annotated[Count, Field(le=4096)]
     holdout: Probability
     target_test: Any
@@ -150,14 +137,6 @@ class DatasetSettings(SharedOptions, extra="allow"):
                 for option in options.keys() - set(OPTIONS):
                     raise no_such_setting(f"dataset.lists.{name}", option, OPTIONS)
 
-    @property
-    def sets_the_reading(self) -> bool:
-        """Whether a setting is in use that format 1 did not have."""
-        shared = (getattr(self, name) for name in SharedOptions.model_fields)
-        lists = (self.model_extra or {}).get("lists", {}).values()
-        own = (v for one in lists for k, v in one.items() if k not in ("root", "domain", "split"))
-        return any((*shared, self.bands, self.pixel_range, *own))
-
     def load(self, task: str | None) -> Task:
         try:
             loader: Callable[..., Task] = pkgutil.resolve_name(self.loader)
@@ -168,15 +147,26 @@ class DatasetSettings(SharedOptions, extra="allow"):
             raise UdaError(f"dataset.{unknown[0]} is not a setting of dataset={self.name}.")
         if "task" in accepted:
             arguments["task"] = task
-        elif self.default_task not in (None, task):
-            raise UdaError(f"task={task}: dataset={self.name} has only {self.default_task}.")
-        return loader(**arguments)
+        loaded = loader(**arguments)
+        only = self.default_task or loaded.name or name_of(loaded)
+        if "task" not in accepted and task not in (None, only):
+            raise UdaError(f"task={task}: dataset={self.name} has only {only}. Leave task out.")
+        return loaded
+
+
+def name_of(task: Task) -> str:
+    return f"{task.source.name if task.source else 'model'}-{task.target.name}"
 
 
 class NetworkSettings(Group):
+    """A member of the committee. It sees the whole of what the run shows, or the centre of that."""
+
     library: Literal["torchvision", "timm", "huggingface", "python"]
     name: str
     weights: Place | None = None
+    image_size: Count | None = None
+    crop: MemberCrop = "whole"
+    saved: bool = True  # In the model, or else only consulted.
 
 
 class BackboneSettings(NetworkSettings):
@@ -184,8 +174,10 @@ class BackboneSettings(NetworkSettings):
     pretrained: bool
     frozen: bool
     image_size: Count
+    saved: Literal[True] = True
     cache_features: bool = True
     second: NetworkSettings | None = None
+    others: list[NetworkSettings] = []
     adapter: Literal["lora"] | None = None
     adapter_rank: Annotated[Count, Field(le=1024)] = 8
 
@@ -219,8 +211,7 @@ class TrainerSettings(Group, extra="allow"):
     def further(self) -> dict[str, Any]:
         known = inspect.signature(Trainer).parameters
         for name in sorted((given := self.model_extra or {}).keys() - known.keys()):
-            close = difflib.get_close_matches(name, [*type(self).model_fields, *known], n=1)
-            hint = f" Did you mean trainer.{close[0]}?" if close else ""
+            hint = did_you_mean(name, [*type(self).model_fields, *known], "trainer.", 0.6)
             raise UdaError(f"trainer.{name} is not a setting, nor an argument of Trainer.{hint}")
         return {name: value for name, value in given.items() if value is not None}
 
@@ -265,29 +256,42 @@ class Settings(Group):
     ckpt_path: Place | None
     cache_dir: Place | None
     cache_limit_gb: NonNegative
-    # A stored config lacks the settings of later releases, so their defaults are the old behaviour.
-    format_version: Literal[1, 2] = 1
+    given: list[str] = Field([], exclude=True)  # The keys that the user typed.
+    format_version: Literal[3]
+    trust: Names = ()
     start_from: Place | None = None
     embedding: Literal["auto", Embedding] = "auto"
     estimate: bool = False
     report: bool = False
-    second_opinion: NetworkSettings | None = NetworkSettings(
-        library="timm", name="resnet18.a1_in1k"
-    )
+    second_opinion: NetworkSettings | None = None
 
     @property
     def cache(self) -> Path:
         return self.cache_dir or default_cache_dir()
 
+    def cache_space(self) -> CacheSpace:
+        return CacheSpace(self.cache, self.cache_limit_gb)
+
     @property
-    def outside_opinion(self) -> NetworkSettings | None:
-        """The members of a pair are each other's second opinion."""
-        return self.second_opinion if self.estimate and not self.backbone.second else None
+    def committee(self) -> dict[str, NetworkSettings]:
+        """The run's networks by their settings' names. A lone backbone needs a second opinion."""
+        first, others = self.backbone, self.backbone.others
+        members: dict[str, NetworkSettings] = {"backbone": first}
+        members |= {"backbone.second": first.second} if first.second else {}
+        members |= {f"backbone.others.{number}": other for number, other in enumerate(others)}
+        if len(members) == 1 and self.second_opinion:
+            members["second_opinion"] = self.second_opinion.model_copy(update={"saved": False})
+        return {name: member for name, member in members.items() if member.saved or self.estimate}
+
+    @property
+    def trusted(self) -> list[str]:
+        """To name a network in the settings is to trust it."""
+        return [*self.trust, *(member.name for member in self.committee.values())]
 
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> "Settings":
         try:
-            settings = cls.model_validate(config)
+            settings = cls.model_validate(upgrade.config(config))
         except ValidationError as error:
             raise UdaError(explain(error)) from error
         settings._check()
@@ -297,7 +301,6 @@ class Settings(Group):
         _ = self.trainer.further  # Refuses an unknown argument.
         self.dataset.check_lists()
         self.method.check_recipes()
-        self.method.spare_an_earlier_class()
         given = self.dataset.model_extra or {}
         if is_model(given.get("source")):
             self.start_from, given["source"] = Path(_absolute(given["source"])), None
@@ -310,6 +313,10 @@ class Settings(Group):
             )
         if self.start_from and self.start_from.is_dir():
             self.start_from = RunFiles(self.start_from).model
+        if self.dataset.augment:
+            build_augmentation(self.dataset.augment)
+            if self.backbone.is_cached:
+                raise UdaError(NOT_ON_FEATURES)
         if "seed" in self.method.arguments:
             raise UdaError("Set seed=N, not method.seed.")
         if self.dataset.batch_size < 2:
@@ -328,12 +335,10 @@ class Settings(Group):
                 "off and run method=source_only by itself."
             )
         for name, file in (
-            ("backbone.weights", self.backbone.weights),
             ("ckpt_path", self.ckpt_path),
             ("start_from", self.start_from),
             ("dataset.class_map", self.dataset.class_map),
-            ("backbone.second.weights", self.backbone.second and self.backbone.second.weights),
-            ("second_opinion.weights", self.second_opinion and self.second_opinion.weights),
+            *((f"{name}.weights", member.weights) for name, member in self.committee.items()),
         ):
             if file and not os.path.isfile(file):
                 raise UdaError(f"{name}: {file} is not a file.")
@@ -359,7 +364,9 @@ class Settings(Group):
         )
         for name in sorted(places & self.dataset.model_fields_set):
             config["dataset"][name] = _stored_place(getattr(self.dataset, name))
-        return config | {"run_dir": None, "ckpt_path": None}
+        if isinstance(cls := self.method.target, type):
+            config["method"]["_target_"] = f"{cls.__module__}.{cls.__qualname__}"
+        return config | {"run_dir": None, "ckpt_path": None, "trust": []}
 
 
 def is_model(source: Any) -> bool:

@@ -1,0 +1,73 @@
+"""From a checkpoint to a model: a backbone, a head and their preprocessing."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import nn
+
+from uda.errors import UdaError
+from uda.inference.model import Model
+from uda.networks import head_layers
+from uda.networks.backbones.backbone import Backbone
+from uda.networks.backbones.libraries import import_subclass
+from uda.networks.backbones.omitted_weights import omits_weights, whole_state
+from uda.networks.backbones.trust import foreign_names, require_trust
+from uda.storage.checkpoints import read_checkpoint
+from uda.storage.run_files import RunFiles
+
+
+def load(
+    checkpoint: str | Path,
+    *,
+    device: torch.device | str = "cpu",
+    backbone: nn.Module | None = None,
+    method: type | None = None,
+    embedding: Literal["float32"] | None = None,
+    trust: str | Collection[str] = (),
+) -> Model:
+    """The model in a checkpoint, or in a run's folder.
+
+    `trust` names what it may import or download that uda does not ship. `backbone` is needed only
+    for a module that cannot be imported by name, and `method` likewise for a class whose head could
+    not be stored. It predicts in the embedding that it was trained on, where the machine has that
+    and `embedding` does not ask for float32.
+    """
+    path = Path(checkpoint).expanduser()
+    stored = read_checkpoint(RunFiles(path).model if os.path.isdir(path) else path)
+    if "hyper_parameters" not in stored:
+        raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
+    spec = stored["hyper_parameters"]["backbone"]
+    names = list(foreign_names(spec, omits_weights(stored))) if backbone is None else []
+    if not stored["head"] and not method:
+        names.append(stored["method"])
+    require_trust(names, trust, path)
+    try:
+        if isinstance(backbone, Backbone):
+            built = backbone
+        else:
+            built = Backbone.from_spec(spec) if backbone is None else Backbone(backbone, **spec)
+        head = _head(stored, built, method)
+        state = whole_state(stored, built, has_weights=backbone is not None)
+        is_traced = bool(stored["head"]) and "graph" in stored["head"]
+        parts = {"backbone": built} if is_traced else {"backbone": built, "head": head}
+        own = {name: v for name, v in state.items() if name.partition(".")[0] in parts}
+        nn.ModuleDict(parts).load_state_dict(own)
+    except RuntimeError as error:
+        written = "".join(f"\n  {name} {number}" for name, number in stored["versions"].items())
+        raise UdaError(
+            f"{path} does not fit its network: {' '.join(str(error).split())[:300]}\nTry the "
+            f"libraries that it was written with, or later ones.{written}"
+        ) from error
+    built.embed_in(embedding or stored["embedding"])
+    return Model(built, head, stored).to(device).eval()
+
+
+def _head(stored: dict[str, Any], backbone: Backbone, method: type | None) -> nn.Module:
+    """Only a head that could be neither described nor traced needs the class that trained it."""
+    if stored["head"]:
+        return head_layers.rebuild(stored["head"])
+    cls = method or import_subclass(stored["method"], nn.Module, "the checkpoint")
+    return cls(**stored["hyper_parameters"] | {"backbone": backbone}).head

@@ -1,0 +1,105 @@
+"""The user's answers, tied to the images that a run asked about, wherever those now lie.
+
+A path alone will not do: a folder may be moved, and filled again with images of the same names.
+"""
+
+import csv
+import json
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from uda.data.domain import Domain, Sample
+from uda.data.labels.answers import read_answers
+from uda.errors import UdaError
+from uda.storage.atomic import write_atomically
+from uda.storage.run_files import RunFiles, read_json
+
+
+def record_asked(run: RunFiles, samples: Iterable[Sample]) -> None:
+    """Keeps each path's content, and that of any path that the images had before."""
+    asked = _asked(run) | {sample.path: sample.content.hex() for sample in samples}
+    write_atomically(run.asked, json.dumps(asked, indent=0))
+
+
+def answers_about(
+    target: Domain, given: Any, runs_root: Path, options: Mapping[str, Any]
+) -> Domain | None:
+    """`given` as `read_answers` reads it. A page's paths count from the target's folder."""
+    is_file = isinstance(given, str) and os.path.isfile(file := Path(given).expanduser().absolute())
+    if not is_file:
+        return read_answers(given, **options)
+    if not options.get("root") and _counts_from(folder := folder_of(target), file):
+        options = {**options, "root": folder}
+    if not (answers := read_answers(given, **options)):
+        return None
+    own = RunFiles(file.parent)
+    runs = [own] if own.has_begun else map(RunFiles, sorted(runs_root.glob("*")))
+    paths = {sample.path for sample in answers.samples}
+    records = [asked for asked in map(_asked, runs) if paths & asked.keys()]
+    if own.has_begun and not own.asked.exists():
+        records = [_asked_by_position(own, target)]
+    if not records or any(_holds(asked, answers) for asked in records):
+        return answers
+    return replace(answers, samples=_found_again(answers, records, target))
+
+
+def folder_of(domain: Domain) -> str:
+    """The deepest folder that holds all its files, or nothing if it has none."""
+    with suppress(ValueError):  # They lie on several drives.
+        return os.path.commonpath({os.path.dirname(sample.path) for sample in domain.samples})
+    return ""
+
+
+def _counts_from(folder: str, table: Path) -> bool:
+    """Whether the table has a review's header, and paths that lead somewhere only from there."""
+    with (
+        table.open(encoding="utf-8-sig", errors="replace", newline="") as file,
+        suppress(csv.Error),
+    ):
+        rows = csv.reader(file)
+        if next(rows, [])[:2] == ["path", "prediction"] and (row := next(rows, None)):
+            path = row[0].removeprefix("'")
+            return os.path.isfile(Path(folder, path)) and not os.path.isfile(table.parent / path)
+    return False
+
+
+def _asked(run: RunFiles) -> dict[str, str]:
+    with suppress(UdaError):
+        return read_json(run.asked)
+    return {}
+
+
+def _asked_by_position(run: RunFiles, target: Domain) -> dict[str, str]:
+    """A run that kept no record lists its target in predictions.csv, in the order of reading."""
+    with suppress(OSError, ValueError, csv.Error):
+        with run.predictions.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+            pairs = list(zip(list(csv.reader(file))[1:], target.samples, strict=True))
+        if all(os.path.basename(row[0]) == os.path.basename(s.path) for row, s in pairs):
+            return {row[0]: sample.content.hex() for row, sample in pairs}
+    return {}
+
+
+def _holds(asked: Mapping[str, str], answers: Domain) -> bool:
+    return all(asked.get(s.path, s.content.hex()) == s.content.hex() for s in answers.samples)
+
+
+def _found_again(answers: Domain, records: list[dict[str, str]], target: Domain) -> list[Sample]:
+    places = {s.content.hex(): s.path for s in target.samples if os.path.isfile(s.path)}
+    samples = []
+    for sample in answers.samples:
+        then = {asked[sample.path] for asked in records if sample.path in asked}
+        found = {places[content] for content in then if content in places}
+        if then <= {sample.content.hex()}:
+            samples.append(sample)
+        elif len(found) == 1:
+            samples.append(Sample(found.pop(), sample.label, row=sample.row))
+        else:
+            raise UdaError(
+                f"{sample.place}: {sample.path} is no longer the image that was asked about, and "
+                "the target does not hold that one. Correct the path, or remove the row."
+            )
+    return samples
