@@ -9,6 +9,7 @@ import torch
 
 from uda import functional as fn
 from uda.functional.structure import moving_centroids
+from uda.networks.linear import Linear
 from uda.networks.spherical import SphericalLinear
 
 VALUES = json.loads((Path(__file__).parent / "fixtures/values.json").read_text())
@@ -122,3 +123,21 @@ def test_moving_centroids_and_their_loss():
     moved = moving_centroids(previous, tensor([[0, 2], [0, 4]]), torch.tensor([0, 0]), 0.3)
     close(moved, [[0.7, 0.9], [0, 1], [0, 0]])
     close(fn.centroid_loss(previous, tensor([[0, 5], [0, 2], [1, 1]])), 1)
+
+
+@pytest.mark.parametrize(("rows", "bias"), [(36, True), (1, False)])
+def test_the_quick_linear_layer_has_torchs_value_and_first_two_derivatives(rows, bias):
+    torch.manual_seed(0)
+    quick, plain = Linear(300, 256, bias), torch.nn.Linear(300, 256, bias).double()
+    plain.load_state_dict(quick.state_dict())
+    wide = torch.randn(rows, 301)
+
+    def derivatives(layer):
+        x = wide.to(layer.weight.dtype)[:, 1:].requires_grad_()
+        value = layer(x)
+        inputs = x, *layer.parameters()
+        first = torch.autograd.grad(value.tanh().sum(), inputs, create_graph=True)
+        return [value, *first, *torch.autograd.grad(first[0].square().sum(), inputs)]
+
+    found, expected = derivatives(quick), derivatives(plain)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4, check_dtype=False)

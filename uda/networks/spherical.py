@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from uda.functional import exp_map, log_map, spherical_logits, spherical_relu, to_sphere
 from uda.functional.features import dropout
+from uda.networks.linear import Linear
 
 
 class OnSphere(nn.Module):
@@ -30,7 +31,7 @@ class SphericalLinear(OnSphere):
         self, in_features: int, out_features: int, radius: float, dropout: float = 0.0
     ) -> None:
         super().__init__(radius)
-        self.linear = nn.Linear(in_features - 1, out_features - 1)
+        self.linear = Linear(in_features - 1, out_features - 1)
         self.dropout = dropout
 
     def forward(self, x: Tensor) -> Tensor:
