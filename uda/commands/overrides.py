@@ -7,11 +7,20 @@ from uda.data.readers.options import SharedOptions
 from uda.errors import UdaError
 from uda.runs.config.compose import quoted
 
+# Hydra's grammar would refuse the accents in these, and read 2023_01 or 1.10 as a number.
 PATH_SETTING = re.compile(
-    r"\+{0,2}(runs_root|run_dir|ckpt_path|start_from|cache_dir|(backbone(\.second)?|second_opinion)\.weights"
-    r"|dataset\.(root|source|target|target_test|target_labelled|class_map|lists\.\w+\.root))"
+    r"runs_root|run_dir|ckpt_path|start_from|cache_dir|trainer\.default_root_dir"
+    r"|(backbone|second_opinion)[\w.]*\.weights"
+    r"|dataset\.(root|source|target|target_test|target_labelled|class_map|classes|lists\.\w+\.root)"
 )
-TEXT_SETTING = re.compile(r"\+{0,2}dataset\.(lists\.\w+\.)?(include|exclude|(path|label)_column)")
+TEXT_SETTING = re.compile(r"dataset\.(prompt|(lists\.\w+\.)?(include|exclude|(path|label)_column))")
+NAME_SETTING = re.compile(
+    r"task|experiment_name|logger\.(project|entity)|backbone\.label"
+    r"|(dataset|backbone|second_opinion)(\.second)?\.name"
+    r"|dataset\.(default_task|encoding|lists\.\w+\.(domain|split|sheet|encoding))"
+)
+LIST_SETTINGS = "dataset.source", "dataset.classes"
+_ITEM = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+?)\s*(?:,|$)""", re.DOTALL)
 # The reading options are declared in Python alone, so Hydra is told to add them.
 READING_SETTING = re.compile(rf"dataset\.(lists\.\w+\.\w+|{'|'.join(SharedOptions.model_fields)})")
 # Settings that no file has to list: any argument of Lightning's, and those that every method takes.
@@ -36,7 +45,7 @@ VALUE_FLAGS = (
 def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Flags and overrides apart, since Hydra accepts no flag between two overrides."""
     flags: list[str] = []
-    overrides = []
+    overrides, is_sweep = [], bool({"-m", "--multirun"} & set(arguments))
     for argument in arguments:
         flag, _, value = argument.partition("=")
         if flags and flags[-1] in PATH_FLAGS:
@@ -46,7 +55,7 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
         elif argument.startswith("-") or (flags and flags[-1] in VALUE_FLAGS):
             flags.append(argument)
         else:
-            overrides.append(_literal_path(argument))
+            overrides.append(_as_typed(argument, is_sweep))
     return flags, overrides
 
 
@@ -63,7 +72,12 @@ def literal(path: str) -> str:
     return quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", path))
 
 
-def _literal_path(override: str) -> str:
+def literal_path(path: str) -> str:
+    """A shell leaves the ~ of key=~/x alone, and Hydra would make a folder of that name."""
+    return literal(os.path.expanduser(path))
+
+
+def _as_typed(override: str, is_sweep: bool) -> str:
     key, equals, value = override.partition("=")
     if not equals and not key.startswith("~"):
         raise UdaError(
@@ -71,23 +85,36 @@ def _literal_path(override: str) -> str:
         )
     if override == "hydra.launcher.gpus_per_node=0":  # A cluster without GPUs refuses the option.
         return f"{key}=null"
-    if OPEN_SETTING.fullmatch(key):
-        return f"++{override}"
-    if READING_SETTING.fullmatch(key):
-        key, override = f"++{key}", f"++{override}"
-    if TEXT_SETTING.fullmatch(key) and value != "null":
-        return f"{key}={literal(unquoted(value))}"
-    is_list = key == "dataset.source" and re.fullmatch(r"\[.*\]", value)
-    if (
-        not PATH_SETTING.fullmatch(key)
-        or value == "null"
-        or (is_list and not os.path.lexists(value))
-    ):
+    if not equals:
         return override
-    return f"{key}={literal(unquoted(value))}"
+    is_added = OPEN_SETTING.fullmatch(key) or READING_SETTING.fullmatch(key)
+    value = value if value == "null" else _literal_value(key.lstrip("+"), value, is_sweep)
+    return f"++{key}={value}" if is_added else f"{key}={value}"
+
+
+def _literal_value(key: str, value: str, is_sweep: bool) -> str:
+    if key in LIST_SETTINGS and re.fullmatch(r"(?s)\[.*\]", value) and not os.path.lexists(value):
+        quote = literal_path if key == "dataset.source" else literal
+        lists = value[1:-1].split("],[") if is_sweep else [value[1:-1]]
+        return ",".join(f"[{','.join(map(quote, _items(one)))}]" for one in lists)
+    if PATH_SETTING.fullmatch(key):
+        return literal_path(unquoted(value))
+    if TEXT_SETTING.fullmatch(key):
+        return literal(unquoted(value))
+    is_computed = "${" in value or (is_sweep and re.fullmatch(r"(choice|range|glob)\(.*\)", value))
+    if not NAME_SETTING.fullmatch(key) or is_computed:
+        return value
+    # Several tasks without -m get the advice to add it.
+    names = _items(value) if is_sweep or key == "task" else [unquoted(value)]
+    return ",".join(name if name == "null" else literal(name) for name in names)
+
+
+def _items(text: str) -> list[str]:
+    """What commas separate. An item that holds one comes in quotes."""
+    return list(map(unquoted, _ITEM.findall(text)))
 
 
 def _existing_folder(path: str) -> str:
-    if not os.path.isdir(path):
+    if not os.path.isdir(path := os.path.expanduser(path)):
         raise UdaError(f"{path} is not a folder of configs.")
     return os.path.abspath(path)
