@@ -1,31 +1,40 @@
 """Any image, whether a file, a PIL object or an array, as upright 8-bit RGB."""
 
+import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps
+import pi_heif
+from PIL import AvifImagePlugin, Image, ImageOps  # noqa: F401
 
+from uda.data.images import dicom
 from uda.data.images.decoding import Decoding, NeedsBands, chosen_bands
 from uda.data.images.tiffs import ORIENTATION, SIGNATURES, Tiff, read_tiff
 
 Source = str | Path | Image.Image | np.ndarray
 
 MAX_PIXELS = 160_000_000
+MAX_SIDE = 1_000_000  # Resizing takes memory by the length of a side, however thin the image.
 MAX_BYTES = 1_000_000_000
 ALONE_PIXELS = 40_000_000  # A larger image is never decoded beside another such.
 STRIP_PIXELS = 4_000_000
-# HEIC is listed so that such files are reported as unreadable instead of passed over.
 EXTENSIONS = (
     *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "avif"),
-    *("ppm", "pgm", "pbm", "pnm", "jp2", "tga", "heic", "heif"),
+    *("ppm", "pgm", "pbm", "pnm", "jp2", "tga", "heic", "heif", "hif", "mpo", "dcm", "dicom"),
 )
+# JPEG, PNG, HEIC and DICOM, by their first bytes.
+_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|.{4}ftyphei[cx]|.{128}DICM", re.DOTALL)
+HEAD_BYTES = 132
 
+# After Pillow's AVIF reader, since both claim some files. A thumbnail must not stand for its image.
+pi_heif.register_heif_opener(thumbnails=False)
 _alone = threading.RLock()
 # MAX_PIXELS replaces Pillow's warning, which sets in below the size of a phone's photograph.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -46,6 +55,23 @@ class Decoded(NamedTuple):
 
 def is_image_name(name: str) -> bool:
     return "." in name and name.rpartition(".")[2].lower() in EXTENSIONS
+
+
+def is_image_file(path: str) -> bool:
+    """By its name, or by its first bytes where it has no extension, as scanners' files often do."""
+    if is_image_name(path):
+        return True
+    if extension_of(path) or os.path.basename(path) == "DICOMDIR" or not os.path.isfile(path):
+        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return bool(_SIGNATURE.match(file.read(HEAD_BYTES)))
+    return False
+
+
+def extension_of(path: str) -> str:
+    """With its dot, in lower case. The end of a name such as 1.2.840.113 is none."""
+    extension = os.path.splitext(path)[1].lower()
+    return "" if extension[1:].isdigit() else extension
 
 
 def open_image(
@@ -83,6 +109,8 @@ def decoded(source: Source, decoding: Decoding, at_least: int | None = None) -> 
         def admit(width: int, height: int, size: int = 0) -> None:
             if width * height > MAX_PIXELS:
                 raise ValueError(f"{width} x {height} is past the limit of {MAX_PIXELS:,} pixels")
+            if max(width, height) > MAX_SIDE:
+                raise ValueError(f"{width} x {height} is past the limit of {MAX_SIDE:,} a side")
             if size > MAX_BYTES:
                 raise ValueError(f"its values are past the limit of {MAX_BYTES // 10**6} MB")
             if max(width * height, size // 4) > ALONE_PIXELS:
@@ -108,10 +136,8 @@ def why_unreadable(path: str | Path, error: Exception) -> str:
     if isinstance(error, Image.DecompressionBombError):
         return f"past the limit of {MAX_PIXELS:,} pixels"
     if isinstance(error, Image.UnidentifiedImageError):
-        if str(path).lower().endswith((".heic", ".heif")):
-            return "HEIC is not supported; convert it to JPEG"
         return "an empty file" if Path(path).stat().st_size == 0 else "not an image"
-    return getattr(error, "strerror", None) or str(error)
+    return getattr(error, "strerror", None) or " ".join(str(error).split())
 
 
 def _file_behind(source: Source) -> Source:
@@ -126,13 +152,16 @@ def _file_behind(source: Source) -> Source:
 def _read(
     file: IO[bytes], decoding: Decoding, admit: Callable[..., None], at_least: int | None
 ) -> Decoded:
-    head, tiff = file.read(26), Tiff(None, 1)
+    head, tiff = file.read(HEAD_BYTES), Tiff(None, 1)
     file.seek(0)
+    if head.startswith(dicom.SIGNATURE, dicom.SIGNATURE_START):
+        values, is_picked, is_negative = dicom.read_dicom(file, decoding, admit)
+        return Decoded(values, is_picked, is_negative=is_negative)
     if head.startswith(SIGNATURES):
         tiff = read_tiff(file, decoding, admit)
     if tiff.values is not None:
         result = Decoded(_upright(tiff.values, tiff.orientation), tiff.is_picked)
-    elif head.startswith(b"\x89PNG") and head[24:] in (b"\x10\x02", b"\x10\x04", b"\x10\x06"):
+    elif head.startswith(b"\x89PNG") and head[24:26] in (b"\x10\x02", b"\x10\x04", b"\x10\x06"):
         # Of 16-bit colour Pillow keeps the upper byte, which holds little of a 10-bit value.
         with Image.open(file) as image:
             admit(*image.size, 2 * len(image.getbands()) * image.width * image.height)
