@@ -7,7 +7,7 @@ from uda import UdaError
 from uda.data import Task, read_domain
 from uda.data.checks import match_classes
 from uda.data.labels.classes import class_names
-from uda.data.readers import tables
+from uda.data.readers import table_files
 
 A, B = "Real World/ant/00.png", "Real World/bee/01.png"
 
@@ -65,8 +65,7 @@ def test_dialects_give_the_clean_result(read, content):
         (f"path,label,Label\n{A},0,1\n", "two columns named label"),
         (f"path,label\n{A},0\nTotal,1\n", "line 3: 'Total'"),
         (f"path,split\n{A},train\n{B},test\n", "holds test, train"),
-        (f"{A} é\n".encode("cp1252"), "not UTF-8"),
-        (f"{A} 0\n".encode("utf-16"), "not UTF-8"),
+        (f"{A} ".encode() + b"\x81\n", "not a table in UTF-8, UTF-16 or cp1252"),
         (f"{A} ant\n{B} bee\0\n", "line 2: .* control character"),
         ("", "names no image"),
         ("ant/00.png 0\nbee/01.png 1\n", "line 1: ant/00.png could be any of .* set root"),
@@ -102,7 +101,7 @@ def test_one_image_with_two_labels_keeps_both_rows(read, caplog):
 
 
 def test_a_list_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_ROWS", 2)
+    monkeypatch.setattr(table_files, "MAX_ROWS", 2)
     with pytest.raises(UdaError, match="past the limit"):
         read(f"{A} 0\n" * 3)
 

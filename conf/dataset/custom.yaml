@@ -10,7 +10,7 @@ dataset:
   target: null
   holdout: 0.1
   freezes_backbone: true
-  # How to read one domain: root, domain, split, path_column, label_column, and any of
+  # How to read one domain: root, domain, split, path_column, label_column, sheet, and any of
   # class_level, include, exclude, labels_as_written and encoding where it differs from the others.
   lists:
     source: {}

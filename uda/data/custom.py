@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from uda.data.domain import Domain, Sample, Task
-from uda.data.images.formats import is_image_name
+from uda.data.images.formats import is_image_file
 from uda.data.labels.classes import joined
 from uda.data.labels.spellings import tidied
 from uda.data.readers.feature_files import is_feature_file, read_feature_file
@@ -63,7 +63,7 @@ def read_domain(images: Any, setting: str = "images", **options: Any) -> Domain:
         raise UdaError(f"{setting}: {path} does not exist. Give a folder, or a list or CSV file.")
     if is_feature_file(path):
         return read_feature_file(path)
-    if is_image_name(path.name) and not os.path.isdir(path):
+    if is_image_file(str(path)) and not os.path.isdir(path):
         return Domain(path.stem, [Sample(str(path))])
     domain = (read_folder if os.path.isdir(path) else read_list)(path, reading)
     # The labels of other splits are read against the source's classes, once those are known.

@@ -82,8 +82,9 @@ class Sample:
 class Domain:
     """`from_list` says that labels were given, not guessed from what lies in a folder.
 
-    `notes` say how it was read. In a table, a source's rows may lack a label, and labels that are
-    `is_loose` may still hold marks for none, or several spellings of one class.
+    `notes` say how it was read. A source may have images with no label if it is `from_table`, as
+    one with a folder for such images counts too. Labels that are `is_loose` may still hold marks
+    for none, or a table's several spellings of one class.
     """
 
     name: str

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 
 from uda.data.domain import Domain, Task
-from uda.data.labels.spellings import near_duplicates
+from uda.data.labels.spellings import NO_CLASS, near_duplicates
 from uda.errors import some
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,11 @@ TITLES = {
     "target_test": "Test set",
     "target_labelled": "Labelled target",
 }
+HARMFUL_OVERLAPS = (
+    ("target", "source", "flatters target scores"),
+    ("target_test", "source", "flatters its scores"),
+    ("target_test", "target", "makes it no test of new images"),
+)
 _MASK = re.compile(r"[_ .-]?(?<![a-z])(masks?|seg|segmentations?|gt|labels?)(?![a-z])[_ .-]?")
 
 
@@ -44,18 +49,20 @@ def warn_of_oddities(task: Task) -> None:
     for domain in task.splits.values():
         _warn_of_masks(domain)
         _warn_of_twice_labelled(domain)
-    for first, second, harm in (
-        ("target", "source", "flatters target scores"),
-        ("target_test", "source", "flatters its scores"),
-    ):
+    for first, second, harm in HARMFUL_OVERLAPS:
         if first in task.splits and second in task.splits:
-            _warn_of_shared(first, task.splits[first], task.splits[second], harm)
+            _warn_of_shared(task, first, second, harm)
     if task.source:
         counts = Counter(filter(None, task.source.labels))
         if small := [f"{name} ({n})" for name, n in sorted(counts.items()) if n < SMALL_CLASS]:
             log.warning(
                 f"These classes have under {SMALL_CLASS} images, which is little to learn from: "
                 f"{some(small)}."
+            )
+        for name in filter(NO_CLASS.fullmatch, counts):
+            log.warning(
+                f"{name} is read as a class of the source. If its images have no class, leave "
+                f"them out with dataset.lists.source.exclude='{name}'."
             )
         if alike := near_duplicates(sorted(counts)):
             log.warning(
@@ -64,12 +71,13 @@ def warn_of_oddities(task: Task) -> None:
             )
 
 
-def _warn_of_shared(split: str, domain: Domain, source: Domain, harm: str) -> None:
-    in_source = {sample.digest for sample in source.samples}
-    if shared := [sample.path for sample in domain.samples if sample.digest in in_source]:
-        subject = f"{len(shared):,} {split} images are in the source too"
-        if len(shared) == len(domain) == len(source):
-            subject = f"The {split} is the source: {subject}"
+def _warn_of_shared(task: Task, first: str, second: str, harm: str) -> None:
+    domain, other = task.splits[first], task.splits[second]
+    in_other = {sample.digest for sample in other.samples}
+    if shared := [sample.path for sample in domain.samples if sample.digest in in_other]:
+        subject = f"{len(shared):,} {first} images are in the {second} too"
+        if len(shared) == len(domain) == len(other):
+            subject = f"The {first} is the {second}: {subject}"
         log.warning(f"{subject}, which {harm}: {some(shared, 3)}.")
 
 

@@ -18,7 +18,7 @@ from uda.data.batches.inputs import batches_ahead
 from uda.data.images.decoding import Bands, Decoding, Range
 from uda.data.images.faults import for_new_images
 from uda.data.images.formats import why_unreadable
-from uda.data.readers.image_files import walk_images
+from uda.data.readers.image_files import count_images, walk_images
 from uda.data.readers.options import Reading
 from uda.errors import UdaError
 from uda.features.views import views_of
@@ -159,7 +159,7 @@ def _samples(images: Any, options: dict[str, Any]) -> tuple[Callable[[], Iterato
     reading = Reading(role="predict").given(options)
     if isinstance(images, str | Path) and os.path.isdir(folder := os.path.expanduser(images)):
         folder = os.path.abspath(folder)
-        if not reading.split and (count := sum(1 for _ in walk_images(folder, reading))):
+        if not reading.split and (count := count_images(folder, reading)):
             return lambda: map(Sample, walk_images(folder, reading)), count
     if isinstance(images, list | tuple) and all(isinstance(i, str | Path) for i in images):
         images = Domain("images", [Sample(os.fspath(path)) for path in images])

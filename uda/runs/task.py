@@ -28,7 +28,8 @@ def load_task(
     """`start` gives the classes where there is no source. `earlier` is a stored run's reading."""
     earlier = earlier or {}
     dataset = settings.dataset.model_copy(update=earlier.get("dataset"))
-    shared = Reading(**dataset.model_dump(include=set(SharedOptions.model_fields)))
+    given = dataset.model_dump(include=set(SharedOptions.model_fields))
+    shared = Reading(**given, cache_dir=settings.cache)
     lists = (dataset.model_extra or {}).get("lists", {})
     with reading_as(shared):
         task = dataset.load(settings.task)
@@ -48,7 +49,7 @@ def load_task(
     if start and not task.source:
         task = replace(task, classes=start.known_classes)
     if dataset.class_map:
-        task = apply_class_map(task, dataset.class_map)
+        task = apply_class_map(task, dataset.class_map, dataset.encoding)
     bands = dataset.bands or (start.decoding.bands if start else None)
     decoding = Decoding(dataset.pixel_range, dataset.pixel_range, bands)
     decoding = replace(decoding, **earlier.get("decoding", {}))

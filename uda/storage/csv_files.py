@@ -2,12 +2,17 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
 from uda.storage.atomic import encode, replacing
+
+# Apostrophes of the text's own get one more, so that a reader can tell them from ours.
+_FORMULA = re.compile(r"'*(\s*[=+@-]|[\t\r])")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]+")
 
 
 def write_csv(
@@ -20,7 +25,7 @@ def write_csv(
     encoding = "utf-8-sig" if for_excel else "utf-8"
     with replacing(path) as file:
         text = io.TextIOWrapper(file, encoding, "surrogateescape", newline="", write_through=True)
-        _write_rows(text, header, rows)
+        _write_rows(text, header, rows, for_excel)
         text.detach()
 
 
@@ -34,15 +39,29 @@ def read_csv(path: Path) -> list[list[str]]:
         return list(csv.reader(file))
 
 
-def _write_rows(text: IO[str], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def unescaped(cell: str) -> str:
+    """Text as it was before `write_csv` gave it an apostrophe."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def legible(text: str) -> str:
+    """Bytes of a file's name that are not UTF-8, as the letters that Windows shows for them."""
+    return _NOT_UTF8.sub(lambda found: encode(found[0]).decode("cp1252", "replace"), text)
+
+
+def _write_rows(
+    text: IO[str], header: Sequence[str], rows: Iterable[Sequence[object]], for_excel: bool = False
+) -> None:
     writer = csv.writer(text)
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
+    for row in itertools.chain([header], rows):
+        writer.writerow([_cell(value, for_excel) for value in row])
 
 
-def _cell(value: object) -> object:
+def _cell(value: object, for_excel: bool) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, float):
         return f"{value:.6f}"
-    is_formula = isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
-    return f"'{value}" if is_formula and not re.fullmatch(r"-\d+", str(value)) else value
+    if not isinstance(value, str):
+        return value
+    text = legible(value) if for_excel else value
+    return f"'{text}" if _FORMULA.match(text) and not re.fullmatch(r"-\d+", text) else text

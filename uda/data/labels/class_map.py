@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 from uda.data.domain import Domain, Task
 from uda.data.labels.classes import with_folder_names
 from uda.data.labels.names import misspelt, simplified
+from uda.data.labels.spellings import TOOLS_FOLDERS
+from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import read_label
-from uda.data.readers.tables import read_cells, read_lines, separators_of
+from uda.data.readers.table_files import read_cells, read_text, separators_of
 from uda.errors import UdaError, nearest, some
 
 log = logging.getLogger(__name__)
@@ -22,9 +24,9 @@ class Rule(NamedTuple):
     to: str | None
 
 
-def apply_class_map(task: Task, file: Path) -> Task:
+def apply_class_map(task: Task, file: Path, encoding: str | None = None) -> Task:
     """An empty `to` leaves the class's images out. Classes that the file lacks keep their names."""
-    rules = _read_rules(file)
+    rules = _read_rules(file, encoding)
     splits = {
         name: split if rules.keys() & set(split.labels) else with_folder_names(split)
         for name, split in task.splits.items()
@@ -34,6 +36,8 @@ def apply_class_map(task: Task, file: Path) -> Task:
     by_label = {label: rules.get(label) or loose.get(simplified(label)) for label in found}
     used = {label: rule for label, rule in by_label.items() if rule}
     unused = {name: rule for name, rule in rules.items() if rule not in used.values()}
+    # A folder of unlabelled images has been left out already.
+    unused = {n: rule for n, rule in unused.items() if rule.to or n not in TOOLS_FOLDERS}
     # One file serves both domains, and an unlabelled or absent one hides its names from us.
     in_source = set(splits["source"].labels) if "source" in splits else set()
     is_hidden = len(unused) > 1 and not (used.keys() | in_source) & set(splits["target"].labels)
@@ -43,8 +47,10 @@ def apply_class_map(task: Task, file: Path) -> Task:
     return replace(task, **mapped)
 
 
-def _read_rules(file: Path) -> dict[str, Rule]:
-    lines = read_lines(file)
+def _read_rules(file: Path, encoding: str | None) -> dict[str, Rule]:
+    lines, notes = read_text(file, Reading(encoding=encoding))
+    for note in notes:
+        log.info(f"{file.name}: {note}.")
     start = next((row for row, line in enumerate(lines) if not line.startswith("sep=")), 0)
     first = next((line for line in lines[start:] if line.strip()), "")
     try:

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Iterable
 
 from uda.errors import nearest
+from uda.storage.csv_files import legible
 
 
 def folded(name: str, ignoring: str = "") -> str:
     """Equal for names that differ only by case, by Unicode form, or by the pattern `ignoring`."""
-    name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+    name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", legible(name)).casefold())
     return re.sub(ignoring, "", name) if ignoring else name
 
 
@@ -22,6 +23,18 @@ def simplified(name: str) -> str:
 def composed(name: str | None) -> str | None:
     """The spelling that is stored. macOS keeps an accent apart from its letter; others do not."""
     return None if name is None else unicodedata.normalize("NFC", name)
+
+
+def ungarbled(name: str) -> str:
+    """A spreadsheet that takes UTF-8 for its code page turns é into Ã©, and saves it so."""
+
+    def as_meant(letters: re.Match[str]) -> str:
+        try:
+            return letters[0].encode("cp1252").decode()
+        except UnicodeError:
+            return letters[0]
+
+    return re.sub(r"[^\0-\x7f]+", as_meant, name)
 
 
 def as_number(label: str | None) -> int | None:

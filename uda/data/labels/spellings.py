@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from uda.data.domain import Domain
-from uda.data.labels.names import folded
+from uda.data.labels.names import folded, simplified
 from uda.errors import some
 
 log = logging.getLogger(__name__)
@@ -18,21 +18,26 @@ MARKS = {
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null"),
     *("Null", "None", "none", "NONE", "N/a", "NaT", "#VALUE!", "#REF!", "\\N", "-1", "?", "-"),
 }
+NO_CLASS = re.compile(r"_?(unlabell?ed|no[ _]label)", re.IGNORECASE)
+# CVAT's and FiftyOne's. A folder that a person has named so may be a class, and draws a warning.
+TOOLS_FOLDERS = {"no_label", "_unlabeled"}
 AS_WRITTEN = "dataset.labels_as_written=true"
 
 
 def without_marks(domain: Domain, classes: Collection[str] = ()) -> Domain:
-    """A table's marks for no label become None, unless they are among `classes`."""
+    """Marks for no label become None, unless they are among `classes`."""
     if not domain.is_loose:
         return domain
-    marks = _marks(domain) - set(classes)
+    marks = _marks(domain) if domain.from_table else _folders_of_no_class(domain, classes)
+    marks -= set(classes)
     if marks:
         count = sum(label in marks for label in domain.labels)
         log.warning(
-            f"{domain.name}: {some(sorted(marks))} is read as no label, on {count:,} rows. If it "
+            f"{domain.name}: {some(sorted(marks))} is read as no label, on {count:,} images. If it "
             f"is a class, set {AS_WRITTEN}."
         )
         domain = domain.relabelled(None if label in marks else label for label in domain.labels)
+        return replace(domain, from_table=True)
     return domain
 
 
@@ -40,6 +45,8 @@ def tidied(domain: Domain) -> Domain:
     """Without marks, and with each class in its commonest spelling."""
     if not domain.is_loose:
         return domain
+    if not domain.from_table:  # Two folders are two classes, however alike their names.
+        return replace(without_marks(domain), is_loose=False)
     domain = without_marks(domain)
     counts, spellings = Counter(filter(None, domain.labels)), defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name != name.lower(), name)):
@@ -84,6 +91,12 @@ def _marks(domain: Domain) -> set[str]:
         marks.discard("-1")
     if any(re.fullmatch(r"\W", label) for label in rest):
         marks -= {"?", "-"}
-    return marks | {
-        label for label in labels if re.fullmatch(r"(?i)unlabell?ed|no[ _]label", label)
-    }
+    return marks | set(filter(NO_CLASS.fullmatch, labels))
+
+
+def _folders_of_no_class(domain: Domain, classes: Collection[str]) -> set[str]:
+    """A source with the folders `label` and `no_label` alone may be about labels on bottles."""
+    labels, known = set(filter(None, domain.labels)), set(map(simplified, classes))
+    if not classes and len(labels) == 2:
+        return set()
+    return {mark for mark in labels & TOOLS_FOLDERS if simplified(mark) not in known}

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from uda.data.domain import Domain, Sample
-from uda.data.readers.image_files import entries
+from uda.data.readers.exports import is_export
+from uda.data.readers.image_files import PassedOver, entries
 from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import UnclearLabels, same_classes
 from uda.data.readers.table_paths import read_list
@@ -16,10 +17,15 @@ from uda.errors import UdaError, quietly, some
 log = logging.getLogger(__name__)
 
 _USUAL = re.compile(r"(metadata|_classes|labels|annotations)\.(csv|tsv|jsonl)", re.IGNORECASE)
-_OTHER = re.compile(r"(?!.*(submission|prediction|review)).*\.(csv|tsv|jsonl|json)", re.IGNORECASE)
+_OTHER = re.compile(
+    r"(?!~\$|.*(submission|prediction|review)).*\.(csv|tsv|jsonl|json|xlsx|parquet)", re.IGNORECASE
+)
+_BINARY = ".xlsx", ".parquet"
 
 
-def with_inner_tables(domain: Domain, folders: list[Path], reading: Reading) -> Domain | None:
+def with_inner_tables(
+    domain: Domain, folders: list[Path], reading: Reading, passed: PassedOver
+) -> Domain | None:
     """`domain` as the tables in `folders` label it, or None where its folders are to.
 
     A table of any name serves where labels are needed and nothing else gives them.
@@ -27,8 +33,12 @@ def with_inner_tables(domain: Domain, folders: list[Path], reading: Reading) -> 
     has_classes = len(set(domain.labels) - {None}) > 1 and not reading.label_column
     files = [Path(entry.path) for folder in folders for entry in entries(folder)]
     usual = [file for file in files if _USUAL.fullmatch(file.name)]
+    exports = [] if usual else list(filter(is_export, files))
+    usual += exports
     is_needed = reading.label_column or (reading.needs_labels and not has_classes)
     others = [file for file in files if is_needed and _OTHER.fullmatch(file.name)]
+    # A workbook beside a text table is most often the same table, at another time.
+    others = [file for file in others if file.suffix.lower() not in _BINARY] or others
     tables, errors = {}, []
     for file in usual or others:
         try:
@@ -54,7 +64,7 @@ def with_inner_tables(domain: Domain, folders: list[Path], reading: Reading) -> 
     if not any(labels) or (has_classes and same_classes(domain.labels, labels)):
         return None
     names = some(str(file.relative_to(folders[0])) for file in tables)
-    if has_classes:
+    if has_classes and not exports:  # An export's folders are its subsets.
         problem = (
             f"In {folders[0]}, the folders and {names} give different classes. Give the table's "
             f"path to take its labels, or set {reading.setting('class_level')}=first."
@@ -63,7 +73,9 @@ def with_inner_tables(domain: Domain, folders: list[Path], reading: Reading) -> 
             raise UdaError(problem)
         log.warning(f"{problem} Until then, the folders give them.")
         return None
-    notes = (*domain.notes, f"{names}: {next(iter(tables.values())).notes[1]}")
+    passed.files.subtract(file.suffix.lower() for file in tables)
+    how = dict.fromkeys(note for table in tables.values() for note in table.notes[1:])
+    notes = (*domain.notes, f"{names}: {'; '.join(how)}")
     is_loose = not reading.labels_as_written
     return Domain(domain.name, labelled, reading.needs_labels, notes, True, is_loose)
 

@@ -1,5 +1,6 @@
 """The choices behind reading a domain, and those that a run makes for all of its domains."""
 
+import codecs
 import fnmatch
 import functools
 import re
@@ -10,7 +11,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from charset_normalizer.utils import iana_name
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from uda.errors import UdaError, did_you_mean
 
@@ -21,6 +23,14 @@ def _patterns(value: Any) -> Any:
         is_list = re.fullmatch(r"\[([^][]|\[[^][]*\])*\]", value)
         return [part.strip(" '\"") for part in value[1:-1].split(",")] if is_list else [value]
     return value or ()
+
+
+def _codec(name: str) -> str:
+    """Python's own name for it, which has many aliases."""
+    try:
+        return iana_name(codecs.lookup(name).name.removesuffix("-sig"))
+    except (LookupError, ValueError) as error:
+        raise ValueError("name an encoding, such as cp1250 or shift_jis") from error
 
 
 Patterns = Annotated[tuple[str, ...], BeforeValidator(_patterns)]
@@ -37,6 +47,7 @@ class SharedOptions(BaseModel):
     include: Patterns = ()
     exclude: Patterns = ()
     labels_as_written: bool = False
+    encoding: Annotated[str, AfterValidator(_codec)] | None = None
 
 
 class ReadingOptions(SharedOptions):
@@ -47,6 +58,7 @@ class ReadingOptions(SharedOptions):
     split: str | None = None
     path_column: str | None = None
     label_column: str | None = None
+    sheet: str | None = None
 
 
 class Reading(ReadingOptions):
@@ -55,6 +67,7 @@ class Reading(ReadingOptions):
     model_config = ConfigDict(frozen=True)
 
     role: Role = "any"
+    cache_dir: Path | None = None
 
     @property
     def needs_labels(self) -> bool:
@@ -75,7 +88,9 @@ class Reading(ReadingOptions):
         except ValidationError as error:
             problem = error.errors()[0]
             name = self.setting(str(problem["loc"][0]))
-            raise UdaError(f"{name}={problem['input']}: {problem['msg']}.") from error
+            raise UdaError(
+                f"{name}={problem['input']}: {problem['msg'].removeprefix('Value error, ')}."
+            ) from error
 
     def for_answers(self) -> "Reading":
         """Answers are chosen one by one, so no pattern or level of the domains applies to them."""

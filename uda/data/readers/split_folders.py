@@ -47,6 +47,11 @@ def below_splits(folder: Path, levels: Levels, reading: Reading) -> tuple[Levels
             return levels, notes, has_split
 
 
+def split_in(names: list[str]) -> str:
+    """The first of a file's names that is a split's. A file with none counts for training."""
+    return next((name for name in names if _PLAIN.fullmatch(name.lower())), "train")
+
+
 def _tree(levels: Levels) -> dict[str, set[str]]:
     """Each top folder, in order, with the names of its subfolders."""
     tree: dict[str, set[str]] = defaultdict(set)

@@ -11,6 +11,7 @@ from uda.data.images.formats import is_image_name
 from uda.data.labels.names import folded
 from uda.data.readers.options import Reading
 from uda.errors import UdaError, some
+from uda.storage.csv_files import unescaped
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def column_key(column: str) -> str:
 
 def read_label(cell: str, reading: Reading = Reading()) -> str | None:
     """Spreadsheets and pandas write the class 3 as 3.0, and we write =x as '=x."""
-    cell = re.sub(r"^'(?=[=+@-])", "", cell)
+    cell = unescaped(cell).strip()
     whole = re.fullmatch(r"(-?\d+)[.,]0+", cell)
     return whole[1] if whole and not reading.labels_as_written else cell or None
 
@@ -183,7 +184,7 @@ class _Table:
         reading = self.reading
         if reading.labels_as_written:
             return [read_label(cell, reading) for cell in self._cells(column)]
-        return [self._single(line, _listed(cells[column])) for line, cells in self.body]
+        return [self._single(line, listed(cells[column])) for line, cells in self.body]
 
     def _single(self, line: int, labels: list[str]) -> str | None:
         if len(labels) > 1:
@@ -235,7 +236,7 @@ def _flag(cell: str) -> bool | None:
     return FLAGS.get(cell) if len(cell) < 2 else FLAGS.get((read_label(cell) or "").lower())
 
 
-def _listed(cell: str) -> list[str]:
+def listed(cell: str) -> list[str]:
     """The labels in a cell, which may be a list, or Label Studio's {"choices": [...]}."""
     if match := re.fullmatch(r"""(?:\{["']choices["']: ?)?(\[(?:["'\d][^][]*)?\])\}?""", cell):
         with suppress(ValueError, SyntaxError):

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from uda.data.domain import Domain, Sample
-from uda.data.images.formats import is_image_name
-from uda.data.labels.names import simplified
+from uda.data.images.formats import is_image_file
+from uda.data.labels.names import simplified, ungarbled
 from uda.data.readers.loose_names import Folders, as_path, search
 from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import Row
-from uda.data.readers.tables import SEPARATORS, read_rows
+from uda.data.readers.table_files import SEPARATORS
+from uda.data.readers.tables import read_rows
 from uda.errors import UdaError, some
 
 log = logging.getLogger(__name__)
@@ -55,10 +56,10 @@ def _locate(file: Path, rows: list[Row], reading: Reading) -> tuple[str, list[li
     written = [as_path(row.path) for row in rows]
 
     def literally(path: str) -> list[str]:
-        return [path] if is_image_name(path) and os.path.isfile(path) else []
+        return [path] if is_image_file(path) and os.path.isfile(path) else []
 
     def loosely(path: str) -> list[str]:
-        return literally(path) or folders.find(path)
+        return literally(path) or folders.find(path) or folders.find(ungarbled(path))
 
     share, base, dropped = _best_start(written, bases, bool(root), literally)
     if share < 0.5 and (loose := _best_start(written, bases, bool(root), loosely))[0] > share:
@@ -75,6 +76,8 @@ def _locate(file: Path, rows: list[Row], reading: Reading) -> tuple[str, list[li
     if not share:
         has_cells = any(all(mark in path for path in written) for mark in SEPARATORS)
         hint = " If the label comes first, add a header such as label,path." if has_cells else ""
+        if not rows[0].path.isascii():
+            hint += f" If that name is garbled, set {reading.setting('encoding')}=NAME."
         raise UdaError(
             f"The images of {file}, such as {rows[0].path[:100]!r} on line {rows[0].line}, are "
             f"not under {bases[0]}. Set {reading.setting('root')} to their folder.{hint}"

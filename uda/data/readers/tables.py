@@ -1,18 +1,20 @@
-"""The rows of an image list: `path label` lines, a table, or JSON."""
+"""The rows of an image list: `path label` lines, or a table in any of its forms."""
 
 import csv
-import io
-import json
 import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from uda.data.images.formats import EXTENSIONS, is_image_name
+from uda.data.cache import default_cache_dir
+from uda.data.images.formats import is_image_name
+from uda.data.labels.names import ungarbled
+from uda.data.readers.exports import exported_table
 from uda.data.readers.options import Reading
+from uda.data.readers.parquet import is_parquet, parquet_table
 from uda.data.readers.table_columns import (
     ID_COLUMNS,
+    LABEL_COLUMNS,
     PATH_COLUMNS,
     Body,
     Row,
@@ -21,88 +23,65 @@ from uda.data.readers.table_columns import (
     read_label,
     table_rows,
 )
+from uda.data.readers.table_files import (
+    EXTENSION,
+    MENTIONS_IMAGE,
+    SEPARATORS,
+    read_cells,
+    read_text,
+    separators_of,
+)
 from uda.errors import UdaError
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 500_000_000
-MAX_ROWS = 2_000_000
-SEPARATORS = ",;\t|"
 HEADER_LINES = 20
 
-_EXTENSION = rf"\.(?:{'|'.join(EXTENSIONS)})"
-_AFTER_PATH = re.compile(rf"{_EXTENSION}\"? *([{SEPARATORS}]|$)", re.IGNORECASE)
-_PLAIN_ROW = re.compile(rf"\"?(.*{_EXTENSION})\"?(?:\s+(.*))?", re.IGNORECASE)
-_MENTIONS_IMAGE = re.compile(rf"{_EXTENSION}\b", re.IGNORECASE)
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\n\x0e-\x1f]")
+_AFTER_PATH = re.compile(rf"{EXTENSION}\"? *([{SEPARATORS}]|$)", re.IGNORECASE)
+_PLAIN_ROW = re.compile(rf"\"?(.*{EXTENSION})\"?(?:\s+(.*))?", re.IGNORECASE)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _NUMBER = r"[-+]?\d+(?:[.,]\d*)?(?:e[-+]?\d+)?"
 
 
 def read_rows(file: Path, reading: Reading) -> Rows:
-    lines = read_lines(file)
-    try:
-        rows, notes = _parse(file, lines, reading)
-    except csv.Error as error:
-        raise UdaError(f"{file} is not a valid table ({error}). Check its quotes.") from error
+    if is_parquet(file):
+        table, notes = parquet_table(file, reading.cache_dir or default_cache_dir())
+        rows, on_columns = table_rows(file, *table, reading)
+    else:
+        lines, notes = read_text(file, reading)
+        try:
+            rows, on_columns = _parse(file, lines, reading)
+        except csv.Error as error:
+            raise UdaError(f"{file} is not a valid table ({error}). Check its quotes.") from error
     has_extensions = any(is_image_name(row.path) for row in rows)
     for row in rows:
         if not row.path or (has_extensions and row.path.casefold() in ("total", "sum")):
             raise UdaError(f"{file}, line {row.line}: {row.path!r} is not the path of an image.")
-        if row.label and _CONTROL_CHARACTER.search(row.label):
+        # An answer that is no class is refused in any case.
+        if row.label and reading.role != "target_labelled" and _CONTROL_CHARACTER.search(row.label):
             raise UdaError(
                 f"{file}, line {row.line}: the label {row.label!r} holds a control character, "
                 "which would make it a class of its own. Remove the character."
             )
     if not rows:
         raise UdaError(f"{file} names no image in its path column.")
-    return Rows(rows, notes)
-
-
-def read_lines(file: Path) -> list[str]:
-    too_long = UdaError(
-        f"{file} is past the limit of {MAX_ROWS:,} rows or {MAX_BYTES // 10**6} MB. Use part of it."
-    )
-    try:
-        if file.stat().st_size > MAX_BYTES:
-            raise too_long
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UdaError(f"{file} is not UTF-8 text. Save it as “CSV UTF-8”.") from error
-    except OSError as error:
-        raise UdaError(f"Cannot read {file}: {error.strerror}.") from error
-    if text.count("\n") > MAX_ROWS:
-        raise too_long
-    return io.StringIO(text).readlines()
-
-
-def separators_of(header: str) -> list[str]:
-    """What may separate the cells of this line, the likeliest first."""
-    return sorted(SEPARATORS, key=header.count, reverse=True)
-
-
-def read_cells(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Line numbers and trimmed cells, without empty rows."""
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    before = 0
-    for cells in reader:
-        spans_lines = reader.line_num > before + 1
-        later = " ".join(cell.partition("\n")[2] for cell in cells) if spans_lines else ""
-        is_last = reader.line_num == len(lines) - start
-        is_open = spans_lines and is_last and "".join(lines[start + before :]).count('"') % 2
-        if is_open or _MENTIONS_IMAGE.search(later):
-            raise csv.Error(f"a quote opened on line {start + before + 1} swallows later rows")
-        before = reader.line_num
-        if any(cell.strip() for cell in cells):
-            yield start + before, [cell.strip() for cell in cells]
+    if garbled := sorted(n for n in {row.label or "" for row in rows} if ungarbled(n) != n):
+        log.warning(
+            f"{file.name}: the label {garbled[0]} looks like {ungarbled(garbled[0])}, garbled by a "
+            "spreadsheet that did not open the file as UTF-8. If so, type such labels again."
+        )
+    return Rows(rows, [*on_columns, *notes])
 
 
 def _parse(file: Path, lines: list[str], reading: Reading) -> Rows:
-    opening = "".join(lines[:HEADER_LINES]).lstrip()
-    if re.match(r'(\[\s*)?\{\s*"', opening):
-        return table_rows(file, *_json_table(file, lines, opening[0] == "["), reading)
-    first = next((row for row, line in enumerate(lines) if _MENTIONS_IMAGE.search(line)), None)
+    if table := exported_table(file, lines):
+        return table_rows(file, *table, reading)
+    first = next((row for row, line in enumerate(lines) if MENTIONS_IMAGE.search(line)), None)
     if header := _find_header(lines, first, reading):
-        return table_rows(file, *_text_table(file, lines, *header), reading)
+        table = _text_table(file, lines, *header)
+        if reading.role != "predict":
+            _refuse_two_separators(file, *table)
+        return table_rows(file, *table, reading)
     if first is None:
         raise UdaError(
             f"{file} names no image. Each row needs a path such as cat/001.jpg, or an id under a "
@@ -150,37 +129,19 @@ def _text_table(file: Path, lines: list[str], start: int, separator: str) -> tup
     return header, body
 
 
-def _json_table(file: Path, lines: list[str], is_array: bool) -> tuple[list[str], Body]:
-    """One object on each line, or an array of them, whose places then stand for lines."""
-    records, line = [], 0
-    try:
-        for line, text in enumerate(["".join(lines)] if is_array else lines, start=1):
-            if text.strip():
-                parsed = json.loads(text)
-                items = enumerate(parsed, start=1) if is_array else [(line, parsed)]
-                records += [(place, _flat(item)) for place, item in items]
-    except (ValueError, TypeError, AttributeError, KeyError) as error:
-        place = getattr(error, "lineno", line) if is_array else line
+def _refuse_two_separators(file: Path, header: list[str], body: Body) -> None:
+    """A spreadsheet that expects another separator shows each row whole in its first column."""
+    first, last = (re.split(f"[{SEPARATORS}]", header[column]) for column in (0, -1))
+    keys = set(map(column_key, first))
+    is_quoted_whole = len(header) > 1 and keys & set(PATH_COLUMNS) and keys & set(LABEL_COLUMNS)
+    mark = header[-1][len(last[0]) :][:1]
+    is_extended = mark and column_key(last[0]) in LABEL_COLUMNS
+    if is_quoted_whole or (is_extended and all(mark in cells[-1] for _, cells in body)):
         raise UdaError(
-            f"{file}, line {place}: not JSON Lines, with one object for each image, nor an array "
-            f"of such objects ({getattr(error, 'msg', error)})."
-        ) from error
-    header = list(dict.fromkeys(name for _, record in records for name in record))
-    return header, [(line, [_text(record.get(n)) for n in header]) for line, record in records]
-
-
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """Label Studio's full export nests the image under `data`, and choices under `annotations`."""
-    if not isinstance(record.get("data"), dict):
-        return record
-    kept = (one for one in record.get("annotations", ()) if not one.get("was_cancelled"))
-    values = (result.get("value", {}) for one in kept for result in one["result"])
-    choices = {choice for value in values for choice in value.get("choices", ())}
-    return record["data"] | {"choice": sorted(choices)}
-
-
-def _text(value: Any) -> str:
-    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
+            f"{file} has two separators, since a spreadsheet opened it as one column and another "
+            "was filled in beside that. Split the first column at its commas (Data > Text to "
+            "Columns), put the answers under `label`, and save it again."
+        )
 
 
 def _headerless_rows(file: Path, lines: list[str], first: int, reading: Reading) -> Iterator[Row]:

@@ -1,0 +1,133 @@
+"""The JSON and XML of hubs and labelling tools, each as a table's header and body."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from defusedxml import ElementTree
+
+from uda.data.readers.table_columns import Body
+from uda.data.readers.table_files import head_of
+from uda.errors import UdaError
+
+Table = tuple[list[str], Body]
+
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_XML = re.compile(r"\s*<(\?xml|!DOCTYPE|annotations)")
+_FIFTYONE = re.compile(r'\s*\{\s*"(classes"\s*:.*"labels|labels)"\s*:\s*\{', re.DOTALL)
+_SNIFFED_BYTES = 1_000_000
+
+
+def exported_table(file: Path, lines: list[str]) -> Table | None:
+    """None for other text. In one JSON or XML document, an image's place stands for its line."""
+    text = "".join(lines)
+    if _XML.match(text):
+        return _cvat(file, text)
+    if opening := _JSON.match(text):
+        return _fiftyone(file, text) or _records(file, [text] if opening[1] else lines)
+    return None
+
+
+def is_export(file: Path) -> bool:
+    """Whether FiftyOne or CVAT wrote it. Other tools use the same names for other things."""
+    if file.name not in ("labels.json", "annotations.xml"):
+        return False
+    head = head_of(file, _SNIFFED_BYTES).decode(errors="ignore").removeprefix("\ufeff")
+    return bool(_FIFTYONE.match(head) or (_XML.match(head) and "<annotations" in head))
+
+
+def _records(file: Path, documents: list[str]) -> Table:
+    """One object on each line, or one array of them."""
+    records, line = [], 0
+    try:
+        for line, text in enumerate(documents, start=1):
+            if text.strip():
+                parsed = json.loads(text)
+                is_array = len(documents) == 1 and isinstance(parsed, list)
+                items = enumerate(parsed, start=1) if is_array else [(line, parsed)]
+                records += [(place, _label_studio(item)) for place, item in items]
+    except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
+        place = getattr(error, "lineno", line) if len(documents) == 1 else line
+        raise UdaError(
+            f"{file}, line {place}: not JSON Lines, with one object for each image, nor an array "
+            f"of such objects, nor FiftyOne's labels.json ({getattr(error, 'msg', error)})."
+        ) from error
+    header = list(dict.fromkeys(name for _, record in records for name in record))
+    return header, [(line, [as_cell(record.get(n)) for n in header]) for line, record in records]
+
+
+def _label_studio(record: dict[str, Any]) -> dict[str, Any]:
+    """Its full export nests the image under `data`, and choices under `annotations`."""
+    if not isinstance(record.get("data"), dict):
+        return record
+    kept = (one for one in record.get("annotations", ()) if not one.get("was_cancelled"))
+    values = (result.get("value", {}) for one in kept for result in one["result"])
+    choices = {choice for value in values for choice in value.get("choices", ())}
+    return record["data"] | {"choice": sorted(choices)}
+
+
+def _fiftyone(file: Path, text: str) -> Table | None:
+    """{"classes": [...], "labels": {id: target}}, where a target may be a place in `classes`."""
+    document: Any = {}
+    with suppress(ValueError, RecursionError):  # Then it is not one document.
+        document = json.loads(text) if _FIFTYONE.match(text[:_SNIFFED_BYTES]) else {}
+    if not isinstance(document.get("labels"), dict):
+        return None
+    classes = document.get("classes")
+
+    def name_of(target: Any) -> str:
+        target = target.get("label") if isinstance(target, dict) else target
+        if not (isinstance(classes, list) and classes and isinstance(target, int)):
+            return as_cell(target)
+        if not 0 <= target < len(classes):
+            raise UdaError(f"{file} has the label {target}, and only {len(classes)} classes.")
+        return as_cell(classes[target])
+
+    rows = [
+        (_below(file, ["data"], id), map(name_of, given if isinstance(given, list) else [given]))
+        for id, given in document["labels"].items()
+    ]
+    return _table(rows)
+
+
+def _cvat(file: Path, text: str) -> Table:
+    """CVAT for images: each <image name> holds a <tag label> for its class."""
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except (ElementTree.ParseError, ValueError) as error:  # The latter is for entities.
+        raise UdaError(f"{file} is damaged or unsafe XML ({error}). Export it again.") from error
+    if root.tag != "annotations" or root.find("image") is None:
+        raise UdaError(f"{file} is XML, but not the annotations.xml of “CVAT for images”.")
+    rows = [
+        (
+            _below(file, ["images", image.get("subset", "")], image.get("name", "")),
+            (tag.get("label", "") for tag in image.findall("tag")),
+        )
+        for image in root.findall("image")
+    ]
+    return _table(rows)
+
+
+def _below(file: Path, folders: list[str], name: str) -> str:
+    """The name under as many of the tool's folders as lie beside its file."""
+    while folders and not file.parent.joinpath(*folders).is_dir():
+        folders = folders[:-1]
+    return "/".join(filter(None, (*folders, name))) if name else ""
+
+
+def _table(rows: list[Any]) -> Table:
+    """From paths with their labels. Several make a list, which is refused as in any table."""
+    body = []
+    for place, (path, labels) in enumerate(rows, start=1):
+        names = sorted(set(labels) - {""})
+        cell = json.dumps(names, ensure_ascii=False) if len(names) > 1 else "".join(names)
+        body.append((place, [path, cell.strip()]))
+    return ["path", "label"], body
+
+
+def as_cell(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return (value or "").strip()
+    return json.dumps(value, default=str)

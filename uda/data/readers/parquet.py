@@ -1,0 +1,105 @@
+"""A Parquet file as a table. Images inside it, as Hugging Face keeps them, become files."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from uda.data.images.formats import is_image_name
+from uda.data.readers.exports import Table, as_cell
+from uda.data.readers.table_files import MAX_BYTES, MAX_ROWS, head_of
+from uda.errors import UdaError
+from uda.storage.atomic import write_atomically
+
+MAX_EXPANSION = 10
+MAX_BATCH_ROWS = 1024
+
+
+def is_parquet(file: Path) -> bool:
+    return file.suffix.lower() == ".parquet" or head_of(file).startswith(b"PAR1\x15")
+
+
+def parquet_table(file: Path, cache_dir: Path) -> tuple[Table, list[str]]:
+    """And a note on where its images are unpacked, so that review.csv can name and show them."""
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise UdaError(
+            f'{file} is a Parquet file, which needs: pip install ".[parquet]"'
+        ) from error
+    try:
+        folder = cache_dir / "unpacked" / _hash(file) / "images"
+        with pyarrow.parquet.ParquetFile(file) as table:
+            header, classes = table.schema_arrow.names, _class_names(table.schema_arrow)
+            body = []
+            for row, record in enumerate(_records(file, table), start=1):
+                cells = [
+                    _cell(record[name], classes.get(name), folder / f"{row:07d}-{column}")
+                    for column, name in enumerate(header)
+                ]
+                body.append((row, cells))
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise UdaError(f"{file} is a damaged Parquet file ({reason}). Fetch it again.") from error
+    return (header, body), [f"images unpacked into {folder}"] if folder.is_dir() else []
+
+
+def _records(file: Path, table: Any) -> Iterator[dict[str, Any]]:
+    limit = max(MAX_BYTES, MAX_EXPANSION * file.stat().st_size)
+    too_large = UdaError(
+        f"{file} expands past the limit of {MAX_ROWS:,} rows or {limit // 10**6:,} MB. "
+        "Use part of it."
+    )
+    groups = [table.metadata.row_group(number) for number in range(table.num_row_groups)]
+    declared = sum(group.total_byte_size for group in groups)
+    values = (g.column(number).num_values for g in groups for number in range(g.num_columns))
+    if table.metadata.num_rows > MAX_ROWS or declared > limit or 8 * sum(values) > limit:
+        raise too_large
+    # A repeated value is stored once, so each row alone may be as large as all that is declared.
+    size = 0
+    for batch in table.iter_batches(min(limit // max(declared, 1), MAX_BATCH_ROWS)):
+        if (size := size + batch.nbytes) > limit:
+            raise too_large
+        yield from batch.to_pylist()
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """Hugging Face stores a label as a number, and the names of each column's in the schema."""
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = described.get("info", {}).get("features", {})
+    return {
+        name: feature["names"]
+        for name, feature in features.items()
+        if isinstance(feature, dict) and isinstance(feature.get("names"), list)
+    }
+
+
+def _cell(value: Any, classes: list[str] | None, stem: Path) -> str:
+    if isinstance(value, bytes):
+        value = {"bytes": value}
+    if isinstance(value, dict) and "bytes" in value:
+        name = as_cell(value.get("path"))
+        return name if value["bytes"] is None else _unpacked(value["bytes"], name, stem)
+    if classes and isinstance(value, int) and 0 <= value < len(classes):
+        return as_cell(classes[value])
+    return as_cell(value)
+
+
+def _unpacked(content: bytes, name: str, stem: Path) -> str:
+    """The stored name is kept for people to see. It never chooses the folder or the decoder."""
+    name = re.sub(r"[^\w.-]", "_", re.split(r"[/\\]", name)[-1])[-48:]
+    path = stem.with_name(f"{stem.name}-{name if is_image_name(name) else f'{name}image.jpg'}")
+    if not path.is_file() or path.stat().st_size != len(content):
+        write_atomically(path, content)
+    return str(path)
+
+
+def _hash(file: Path) -> str:
+    digest = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()[:16]
