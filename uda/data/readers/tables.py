@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from uda.data.cache import default_cache_dir
 from uda.data.images.formats import is_image_name
 from uda.data.labels.names import ungarbled
 from uda.data.readers.exports import exported_table
@@ -32,6 +31,7 @@ from uda.data.readers.table_files import (
     separators_of,
 )
 from uda.errors import UdaError
+from uda.storage.cache_space import default_cache_dir
 
 log = logging.getLogger(__name__)
 
