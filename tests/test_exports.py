@@ -53,6 +53,7 @@ def test_no_label_is_a_class_beside_just_one_other(caplog):
     "document",
     [
         {"classes": ["bee", "ant"], "labels": {"00": 1, "01": 0, "02": None}},
+        {"classes": ["bee", "ant"], "labels": {"00": 1.0, "01": "0"}},
         {"classes": None, "labels": {"00": "ant", "01": ["bee"], "02": []}},
         {"labels": {"00": {"label": 1, "confidence": 0.9}, "01": 0}, "classes": ["bee", "ant"]},
     ],

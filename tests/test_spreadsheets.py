@@ -83,7 +83,7 @@ def test_another_encoding_is_an_option(encoding, label):
 def test_a_class_map_is_read_as_any_table():
     task = Task(None, read_domain(written(TEXT)))
     as_text = written("from;to\ncrème;café\n".encode("cp1252"), "map.csv")
-    for file in (as_text, workbook(map=[("from", "to"), ("crème", "café")])):
+    for file in (as_text, workbook(map=[["Map from March"], ("from", "to"), ("crème", "café")])):
         assert apply_class_map(task, Path(file)).target.labels == ["café", "vélo"]
 
 

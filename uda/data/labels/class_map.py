@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +14,12 @@ from uda.data.labels.names import misspelt, simplified
 from uda.data.labels.spellings import TOOLS_FOLDERS
 from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import read_label
-from uda.data.readers.table_files import read_cells, read_text, separators_of
+from uda.data.readers.table_files import SEPARATORS, read_cells, read_text, separators_of
 from uda.errors import UdaError, nearest, some
 
 log = logging.getLogger(__name__)
+
+_HEADER = re.compile(rf'(?i)(^|[{SEPARATORS}])[ "]*from[ "]*([{SEPARATORS}]|\s*$)')
 
 
 class Rule(NamedTuple):
@@ -51,15 +54,16 @@ def _read_rules(file: Path, encoding: str | None) -> dict[str, Rule]:
     lines, notes = read_text(file, Reading(encoding=encoding))
     for note in notes:
         log.info(f"{file.name}: {note}.")
-    start = next((row for row, line in enumerate(lines) if not line.startswith("sep=")), 0)
-    first = next((line for line in lines[start:] if line.strip()), "")
+    headers = (row for row, line in enumerate(lines) if _HEADER.search(line))
+    if (start := next(headers, None)) is None:
+        raise _no_header(file)
     try:
-        rows = list(read_cells(lines, start, separators_of(first)[0]))
+        rows = list(read_cells(lines, start, separators_of(lines[start])[0]))
     except csv.Error as error:
         raise UdaError(f"{file} is not a valid table ({error}). Check its quotes.") from error
     header = [cell.casefold() for cell in rows[0][1]] if rows else []
     if not {"from", "to"} <= set(header):
-        raise UdaError(f"{file} must start with the header from,to and have a class on each row.")
+        raise _no_header(file)
     rules: dict[str, Rule] = {}
     for line, cells in rows[1:]:
         if len(cells) <= header.index("to") or any(cells[len(header) :]):
@@ -73,6 +77,10 @@ def _read_rules(file: Path, encoding: str | None) -> dict[str, Rule]:
             )
         rules[name] = Rule(line, to)
     return rules
+
+
+def _no_header(file: Path) -> UdaError:
+    return UdaError(f"{file} must start with the header from,to and have a class on each row.")
 
 
 def _check_unused(

@@ -8,7 +8,8 @@ from typing import Any
 
 from defusedxml import ElementTree
 
-from uda.data.readers.table_columns import Body
+from uda.data.labels.names import as_number
+from uda.data.readers.table_columns import Body, read_label
 from uda.data.readers.table_files import head_of
 from uda.errors import UdaError
 
@@ -75,15 +76,18 @@ def _fiftyone(file: Path, text: str) -> Table | None:
         document = json.loads(text) if _FIFTYONE.match(text[:_SNIFFED_BYTES]) else {}
     if not isinstance(document.get("labels"), dict):
         return None
-    classes = document.get("classes")
+    classes = document["classes"] if isinstance(document.get("classes"), list) else []
 
     def name_of(target: Any) -> str:
         target = target.get("label") if isinstance(target, dict) else target
-        if not (isinstance(classes, list) and classes and isinstance(target, int)):
-            return as_cell(target)
-        if not 0 <= target < len(classes):
-            raise UdaError(f"{file} has the label {target}, and only {len(classes)} classes.")
-        return as_cell(classes[target])
+        cell = as_cell(target)
+        is_name = isinstance(target, str) and target in classes
+        place = as_number(read_label(cell))
+        if not classes or place is None or is_name:
+            return cell
+        if not 0 <= place < len(classes):
+            raise UdaError(f"{file} has the label {cell}, and only {len(classes)} classes.")
+        return as_cell(classes[place])
 
     rows = [
         (_below(file, ["data"], id), map(name_of, given if isinstance(given, list) else [given]))
