@@ -11,6 +11,8 @@ format_version: 3
 task: ${dataset.default_task}
 seed: 0
 selection: last
+objective: cluster_ami  # The label-free score that a job returns to Hydra's sweeper.
+save_model: true
 compare_with_source_only: ${recipe:compare_with_source_only,false}
 embedding: auto  # How cached features are computed: float32, bf16, float16 or int8.
 estimate: false

@@ -43,7 +43,7 @@ def run_job(config: DictConfig) -> float | None:
         print(describe(run, config.get("estimate") or config.get("report")))
     if in_sweep:
         record_outcome("skipped" if run.skipped else "finished", str(run.folder))
-    return run.result.get(config.get("objective"))
+    return run.result.get(config.get("objective", ""))
 
 
 def describe(run: "Run", with_verdict: bool) -> str:

@@ -45,6 +45,10 @@ def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> 
             f"hydra/launcher failed: {reason}\nCheck the hydra.launcher settings. "
             "The same command goes on from where the sweep was."
         ) from error
+    except ValueError as error:  # As Optuna's, when every trial has failed.
+        if not Sweep.trials:
+            raise
+        raise UdaError(f"The search failed: {error}") from error
     finally:
         failures = Sweep.summarise()
     if failures:

@@ -42,6 +42,8 @@ Adapt a classifier. The same command again resumes a broken run and skips a fini
   --config-dir DIR        look for more choices in DIR/method/, DIR/dataset/, ...
   --config-path RUN       repeat the settings of a run's folder
   selection=              last, source_validation_accuracy, information_maximisation, cluster_ami
+  objective=SCORE         the label-free score that hydra/sweeper=optuna maximises
+  save_model=false        keep only the trained weights that predict
   hydra/launcher=         parallel, local, slurm""",
     "predict": """\
 uda predict checkpoint=FILE images=DIR_OR_LIST [output=predictions.csv]
@@ -67,6 +69,16 @@ Score a saved model on labelled images.
   label_column=, class_level=, labels_as_written=    as for `uda check`
 
 It also takes the settings of `uda predict`, other than top_k and trainer.""",
+    "embed": """\
+uda embed images=DIR_OR_LIST backbone=NAME [output=features.npz]
+
+Write the images' features, with their paths and any labels. The file can then be a domain.
+
+  checkpoint=FILE         a saved model's backbone, in place of backbone=
+  dataset.crop=whole      center is what the papers' benchmarks take
+  backbone.name=, backbone.weights=, dataset.image_size=, cache_dir=    as for `uda train`
+
+It also takes the settings of `uda evaluate`, other than class_map.""",
     "report": """\
 uda report RUNS_DIR [output=DIR]
 
@@ -75,6 +87,7 @@ results.csv and results.tex. For one run's folder: its figures and report.html.
 
   output=DIR              where to write; by default RUNS_DIR
   published=true          false leaves out the published rows
+  choose=SCORE            one row a method, at the settings that a label-free score picks
   tsne=TASK               also draw this task's features, one column per method""",
     "export": """\
 uda export checkpoint=FILE [output=model.onnx]

@@ -15,7 +15,7 @@ from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.libraries import import_subclass
 from uda.networks.backbones.omitted_weights import omits_weights, whole_state
 from uda.networks.backbones.trust import foreign_names, require_trust
-from uda.storage.checkpoints import read_checkpoint
+from uda.storage.checkpoints import kept_weights, read_checkpoint
 from uda.storage.run_files import RunFiles
 
 
@@ -36,7 +36,8 @@ def load(
     and `embedding` does not ask for float32.
     """
     path = Path(checkpoint).expanduser()
-    stored = read_checkpoint(RunFiles(path).model if os.path.isdir(path) else path)
+    file = RunFiles(path).model if os.path.isdir(path) else path
+    stored = (not file.exists() and kept_weights(RunFiles(path))) or read_checkpoint(file)
     if "hyper_parameters" not in stored:
         raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
     spec = stored["hyper_parameters"]["backbone"]

@@ -18,19 +18,23 @@ from uda.data.batches.inputs import batches_ahead
 from uda.data.images.decoding import Bands, Decoding, Range
 from uda.data.images.faults import for_new_images
 from uda.data.images.formats import why_unreadable
+from uda.data.readers.feature_files import FeatureRow
 from uda.data.readers.image_files import count_images, walk_images
 from uda.data.readers.options import Reading
 from uda.errors import UdaError
 from uda.features.views import views_of
 from uda.functional.statistics import Statistics
+from uda.inference.embedding import embed, readable
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.engines import native_embeddings
 from uda.networks.calibration import Calibration
 from uda.networks.committee import side_by_side
 from uda.networks.running import images_per_batch
 from uda.progress import progress_bar
+from uda.storage.cache_space import CacheSpace, default_cache_dir
 
 RANGE_SAMPLE = 64
+CACHE_LIMIT_GB = 50
 
 
 class Prediction(NamedTuple):
@@ -106,6 +110,28 @@ class Model(nn.Module):
             self.predict_samples(found.samples(), top_k, on_unreadable), found.total
         )
 
+    def embed(
+        self,
+        images: Any,
+        output: str | Path | None = None,
+        *,
+        cache_dir: str | Path | None = None,
+        skip_unreadable: bool = False,
+        **reading: Any,
+    ) -> np.ndarray:
+        """The backbone's features [n, width] in input order. `output` gets a feature file."""
+        if isinstance(images, str | os.PathLike):
+            domain = read_domain(images, **reading)
+        else:
+            domain = Domain("images", list(_samples(images, reading)[0]()))
+        cache = Path(cache_dir or default_cache_dir())
+        domain = readable(domain, self.decoding, self._range_is_set, cache, skip_unreadable)
+        views, space = (
+            views_of(self.backbone, self.preprocessing),
+            CacheSpace(cache, CACHE_LIMIT_GB),
+        )
+        return embed(domain, views, space, self._prepared(), Path(output) if output else None)
+
     def read(self, images: Any, **reading: Any) -> Images:
         """`images`, to be decoded as this model's were."""
         every, total = _samples(images, reading)
@@ -116,9 +142,7 @@ class Model(nn.Module):
     def predict_samples(
         self, samples: Iterator[Sample], top_k: int, on_unreadable: Callable[[str], None] | None
     ) -> Iterator[Prediction]:
-        device = next(self.parameters()).device
-        if self.backbone.embedding not in native_embeddings(device):
-            self.backbone.embed_in("float32")
+        device = self._prepared()
         for batch in batches_ahead(self._square, samples, images_per_batch(device)):
             for _, problem in batch:
                 if isinstance(problem, str):
@@ -129,7 +153,21 @@ class Model(nn.Module):
                 squares = torch.from_numpy(np.stack([square for _, square in read])).to(device)
                 yield from self._predictions([path for path, _ in read], squares, top_k)
 
+    def _prepared(self) -> torch.device:
+        """Its device, with an embedding that the device has."""
+        device = next(self.parameters()).device
+        if self.backbone.embedding not in native_embeddings(device):
+            self.backbone.embed_in("float32")
+        return device
+
     def _square(self, sample: Sample) -> np.ndarray | str:
+        if isinstance(sample, FeatureRow):
+            if len(sample.features) != self.backbone.width:
+                raise UdaError(
+                    f"{sample.file} has {len(sample.features):,} features a row, and the model "
+                    f"takes {self.backbone.width:,}. Embed the images with the model's backbone."
+                )
+            return sample.features
         try:
             return np.asarray(sample.square(self.preprocessing.resize))
         except Exception as error:  # Decoders raise many kinds of error on damaged files.
@@ -137,8 +175,11 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def _predictions(self, paths: list[str], squares: torch.Tensor, top_k: int) -> list[Prediction]:
-        parts = [view.features(squares) for view in views_of(self.backbone, self.preprocessing)]
-        probabilities = self._probabilities(side_by_side(parts))
+        """`squares` are uint8 [b, side, side, 3], or the rows [b, width] of a feature file."""
+        if squares.ndim > 2:
+            views = views_of(self.backbone, self.preprocessing)
+            squares = side_by_side([view.features(squares) for view in views])
+        probabilities = self._probabilities(squares)
         values, numbers = probabilities.topk(min(top_k, len(self.classes)), dim=1)
         tops = (
             [(self.classes[number], value) for number, value in zip(*row, strict=True)]

@@ -47,6 +47,8 @@ class RunFolder(RunFiles):
         if not (path := given or (self.last if self.last.exists() else None)):
             return None
         checkpoint = read_checkpoint(path)
+        if checkpoint.get("only_predicts") and not given:
+            return None
         if "optimizer_states" not in checkpoint or "identity" not in checkpoint:
             raise UdaError(f"{path} holds no training state. Resume from a run's last.ckpt.")
         self._take_over(checkpoint["identity"], RunFiles(path.parent.parent), f"{path} comes from")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from uda.data.domain import Task
+from uda.data.readers.feature_files import feature_width
 from uda.data.summary import describe
 from uda.errors import UdaError, quietly
 from uda.inference.model import Model
@@ -37,6 +38,7 @@ def find_run(settings: Settings, start: Model | None, fingerprint: str | None) -
 
     def read(settings: Settings, reading: Mapping[str, Any] | None = None) -> Found:
         task = load_task(settings, start, reading)
+        settings = _without_backbone(settings) if feature_width(task) else settings
         identity, name = identify(settings, task, fingerprint), task.name or settings.task
         name = name or name_of(task)
         path = settings.run_dir or _default_path(settings, identity, name)
@@ -55,6 +57,19 @@ def find_run(settings: Settings, start: Model | None, fingerprint: str | None) -
                 _say_what_is_kept(earlier, today, settings, is_read_as_then=bool(reading))
                 return found
     return read(begun)
+
+
+def _without_backbone(settings: Settings) -> Settings:
+    """For a task of feature files, whatever backbone the settings name plays no part."""
+    if not settings.backbone.is_cached:
+        raise UdaError(
+            "Feature files need backbone.frozen=true, and a method that reads no images "
+            "(backbone.cache_features=true)."
+        )
+    named = {"library": "python", "name": "features", "label": "features", "pretrained": True}
+    alone: dict[str, Any] = {"weights": None, "second": None, "others": []}
+    backbone = settings.backbone.model_copy(update=named | alone)
+    return settings.model_copy(update={"backbone": backbone, "second_opinion": None})
 
 
 def _named_run_of_an_earlier_release(settings: Settings) -> RunFiles | None:

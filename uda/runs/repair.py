@@ -21,12 +21,12 @@ from uda.storage.run_files import is_intact, read_json
 log = logging.getLogger(__name__)
 
 
-def is_whole(folder: RunFolder) -> bool:
+def is_whole(folder: RunFolder, with_model: bool = True) -> bool:
     try:
         read_json(folder.result)
     except UdaError:
         return False
-    return folder.predictions.exists() and is_intact(folder.model)
+    return folder.predictions.exists() and (not with_model or is_intact(folder.model))
 
 
 def set_damage_aside(folder: RunFolder) -> None:

@@ -8,15 +8,19 @@ from typing import Any
 
 from torch import nn
 
+from uda.data.readers.feature_files import feature_width
 from uda.errors import UdaError
 from uda.inference.load import load
 from uda.inference.model import Model
+from uda.networks.backbones.given_features import GivenFeatures
 from uda.runs.committee import build_backbone, consulted_views
 from uda.runs.config.settings import Settings
 from uda.runs.devices import place
+from uda.runs.kept_weights import make_model
 from uda.runs.lookup import find_run
 from uda.runs.repair import follow_moved_images, is_whole, set_damage_aside
 from uda.runs.train import Training
+from uda.storage.checkpoints import kept_weights
 from uda.storage.run_files import RunFiles
 
 Figures = Callable[[Path], Mapping[str, Any]]
@@ -56,16 +60,25 @@ def start_or_resume(
     method = settings.method
     method.cls.check_fits(method.arguments, len(task.classes or ()), settings.dataset.batch_size)
     folder.refuse_another_run()
-    if is_whole(folder):
+    if is_whole(folder, settings.save_model):
         if placement.is_first:
             follow_moved_images(folder, task.target, settings.stored())
         return Run(folder.path, skipped=True)
-    if not backbone:
-        begun = folder.resume_point(settings.ckpt_path)
+    kept = kept_weights(folder) if is_whole(folder, with_model=False) else None
+    if width := feature_width(task):
+        if backbone and backbone.width != width:
+            raise UdaError(f"The features are {width:,} wide, and the model's {backbone.width:,}.")
+        backbone = GivenFeatures(width)
+    elif not backbone:
+        begun = kept or folder.resume_point(settings.ckpt_path)
         backbone = build_backbone(settings, like=begun and begun["hyper_parameters"]["backbone"])
     consulted = consulted_views(settings)
     with folder.claimed() if placement.is_first else nullcontext():
-        if is_whole(folder):
+        if is_whole(folder, settings.save_model):
+            return Run(folder.path, skipped=True)
+        if kept:
+            if placement.is_first:
+                make_model(kept, backbone, folder)
             return Run(folder.path, skipped=True)
         if placement.is_first:
             set_damage_aside(folder)

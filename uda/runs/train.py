@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -20,22 +21,26 @@ from uda.callbacks.history import History
 from uda.callbacks.progress import Progress
 from uda.callbacks.stopping import StopOnSignal
 from uda.data import PairedDataModule, Preprocessing, Task
+from uda.data.batches.inputs import Features
+from uda.data.readers.feature_files import stacked
 from uda.errors import Stopped
 from uda.features.cache import Embed, FeatureCache
 from uda.features.precision import choose_embedding
 from uda.features.views import View, views_of
 from uda.inference.model import Model
 from uda.networks import Backbone
+from uda.networks.backbones.given_features import GivenFeatures
 from uda.runs import assembly
 from uda.runs.concluding import conclude
 from uda.runs.config.committee import shared_size
+from uda.runs.config.identity import settings_used
 from uda.runs.config.settings import Settings
 from uda.runs.devices import Placement
 from uda.runs.folder import RunFolder
 from uda.runs.recall import recalled_source, with_recall
 from uda.runs.results import finish
 from uda.runs.source_only import train_source_only
-from uda.runs.trainer import build_trainer
+from uda.runs.trainer import build_trainer, tensorboard
 from uda.runs.wandb import Figures, tracking
 
 log = logging.getLogger(__name__)
@@ -68,6 +73,7 @@ class Training:
         if is_first:
             folder.begin(config)
         data = self._data(begun)
+        logged = begun["callbacks"]["History"]["rows"] if begun else {}
         del begun
         assembly.add_adapters(self.backbone, settings.backbone, settings.seed)
         if settings.trainer.compile and not settings.backbone.is_cached:
@@ -85,6 +91,8 @@ class Training:
         shown = config | {"task": self.name, "title": method.title_with_terms}
         with tracking(settings.logger if is_first else None, folder.path, shown) as tracker:
             loggers: list[Logger] = [history, tracker] if tracker else [history]
+            if is_first and settings.logger.name == "tensorboard":
+                loggers.append(tensorboard(folder.path, logged))
             trainer = self._trainer(data, [history, evaluation, checkpoints], loggers)
             assembly.warn_if_too_short(data, trainer.max_steps)
             trainer.fit(method, datamodule=data, ckpt_path=resume_point, weights_only=True)
@@ -134,6 +142,8 @@ class Training:
 
     def _features(self, sizes: Preprocessing, begun: Mapping[str, Any] | None) -> Embed:
         """A run goes on in the embedding that it began in, whatever the machine."""
+        if isinstance(self.backbone, GivenFeatures):
+            return lambda samples: Features(torch.from_numpy(stacked(samples)))
         views, how = views_of(self.backbone, sizes), (self._space, self.placement.device)
         domains = [domain for domain in (self.task.source, self.task.target) if domain]
         if begun:
@@ -173,6 +183,7 @@ class Training:
             "adapter": self.settings.backbone.adapter,
             "selection": self.settings.selection,
             "method_defaults": self.settings.method.defaults,
+            "settings": settings_used(self.folder.identity, self.settings.method.defaults),
         }
 
 

@@ -1,6 +1,6 @@
 """The Lightning Trainer of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 
@@ -82,6 +82,16 @@ def _ddp(on_gpu: bool) -> DDPStrategy:
     backend = "nccl" if on_gpu and dist.is_nccl_available() else "gloo"  # Windows has no NCCL.
     # Training does not read batch norm's statistics, and whole-domain passes broadcast them.
     return DDPStrategy(broadcast_buffers=False, process_group_backend=backend)
+
+
+def tensorboard(folder: Path, logged: Mapping[int, Mapping[str, float]]) -> Logger:
+    """It starts afresh from the rows that a checkpoint has `logged`, so each step is there once."""
+    for events in folder.glob("tensorboard/events.out.tfevents.*"):
+        events.unlink()
+    logger = TensorBoardLogger(folder, "tensorboard", version="", default_hp_metric=False)
+    for step, row in logged.items():
+        logger.log_metrics(row, step)
+    return logger
 
 
 def _built(value: Any) -> Any:

@@ -78,7 +78,7 @@ def _places(root: str | Path | None) -> dict[str, Path]:
         )
     places: dict[str, Path] = {}
     for path in entries(Path(os.path.abspath(Path(root).expanduser()))):
-        if any(walk_images(path)) if path.is_dir() else is_feature_file(path):
+        if is_feature_file(path) or _holds_images(path):
             name = path.name if path.is_dir() else path.stem
             if places.setdefault(name, path) != path:
                 raise UdaError(f"{places[name]} and {path} are both the domain {name}. Move one.")
@@ -90,3 +90,8 @@ def _places(root: str | Path | None) -> dict[str, Path]:
     if len(ordered_pairs(places)) < len(places) * (len(places) - 1):
         raise UdaError(f"Two tasks in {root} have one name. Take the hyphens out of its domains.")
     return places
+
+
+def _holds_images(path: Path) -> bool:
+    """The figures in a folder of runs do not make it a domain."""
+    return path.is_dir() and not any(path.glob("*/identity.json")) and any(walk_images(path))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from uda.data.domain import DIGEST_BYTES, Domain, Sample, Task
 from uda.errors import UdaError
@@ -24,6 +25,13 @@ class FeatureRow(Sample):
 
     features: np.ndarray = field(kw_only=True, repr=False, compare=False)
     file: Path = field(kw_only=True, repr=False, compare=False)
+
+    def open(self, at_least: int | None = None) -> Image.Image:
+        """What a report shows in place of the image."""
+        return Image.new("RGB", (8, 8), "grey")
+
+    def square(self, side: int) -> Image.Image:
+        raise UdaError(f"{self.file} holds features, and here images are needed.")
 
 
 def is_feature_file(path: Path) -> bool:
@@ -49,6 +57,9 @@ def read_feature_file(path: Path) -> Domain:
             "and text, with numpy.savez or MATLAB's -v7. Pickled objects are never loaded."
         ) from error
     features = _checked_features(arrays["features"], path)
+    note = f"rows of {features.shape[1]:,} features"
+    if features.min() >= 0 and np.array_equal(features, features.round()):
+        features, note = _hellinger(features), f"{note}: counts, read as the roots of their shares"
     columns = {name: array.ravel() for name, array in arrays.items() if name != "features"}
     for name, column in columns.items():
         if column.shape != (len(features),):
@@ -64,12 +75,11 @@ def read_feature_file(path: Path) -> Domain:
         starts = (int(start).to_bytes(ORDER_BYTES, "big") for start in columns["order"])
         digests = [start + own[ORDER_BYTES:] for start, own in zip(starts, digests, strict=True)]
     samples = [
-        FeatureRow(str(name), label, _digest=digest, features=row, file=path)
+        FeatureRow(str(name), label, _content=digest, features=row, file=path)
         for name, label, digest, row in zip(names, labels, digests, features, strict=True)
     ]
-    notes = (f"rows of {features.shape[1]:,} features",)
     # Beside paths, labels may be mere names of folders, which need not be classes.
-    return Domain(path.stem, samples, from_list="paths" not in columns, notes=notes)
+    return Domain(path.stem, samples, from_list="paths" not in columns, notes=(note,))
 
 
 def write_feature_file(path: Path, samples: Sequence[Sample], features: np.ndarray) -> None:
@@ -161,6 +171,11 @@ def _checked_features(features: np.ndarray, path: Path) -> np.ndarray:
             "counting from 0. Remove those rows, or compute them again."
         )
     return features
+
+
+def _hellinger(counts: np.ndarray) -> np.ndarray:
+    """√(x / Σx) for each row of [n, d], or a histogram's total and its largest bins would rule."""
+    return np.sqrt(counts / counts.sum(axis=1, keepdims=True).clip(min=1))
 
 
 def _class_names(labels: np.ndarray, path: Path) -> list[str | None]:

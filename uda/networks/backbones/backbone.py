@@ -101,6 +101,10 @@ class Backbone(nn.Module):
                 f"This model was trained on your own {origin['name']}. Pass one when loading it: "
                 f"uda.load(checkpoint, backbone={origin['name']}(...))."
             )
+        if origin["library"] == "features":
+            from uda.networks.backbones.given_features import GivenFeatures  # A subclass too.
+
+            return GivenFeatures(origin["width"])
         if origin["library"] == "committee":
             from uda.networks.committee import Committee  # It is a subclass of this one.
 

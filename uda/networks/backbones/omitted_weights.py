@@ -11,7 +11,8 @@ from uda.networks.committee import Committee
 
 def omits_weights(checkpoint: Mapping[str, Any]) -> bool:
     spec = checkpoint["hyper_parameters"]["backbone"]
-    return "optimizer_states" in checkpoint and bool(spec["frozen"] or spec.get("adapter_rank"))
+    is_last = "optimizer_states" in checkpoint or "fixed_checksum" in checkpoint
+    return is_last and bool(spec["frozen"] or spec.get("adapter_rank"))
 
 
 def whole_state(checkpoint: Mapping[str, Any], backbone: Backbone, has_weights: bool) -> State:

@@ -69,6 +69,12 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
     return json.loads(json.dumps(identity, default=lambda value: type(value).__qualname__))
 
 
+def settings_used(identity: Identity, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide a result, with the method's defaults that an identity leaves out."""
+    apart = "data.", "format_version", "method.seed"
+    return {k: v for k, v in sorted({**defaults, **identity}.items()) if not k.startswith(apart)}
+
+
 def short_hash(identity: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
 

@@ -1,5 +1,6 @@
 """A run's settings, typed and checked before anything is read, downloaded or trained."""
 
+import importlib.util
 import inspect
 import os
 import pkgutil
@@ -25,6 +26,7 @@ from uda.data.domain import Task
 from uda.data.images.decoding import Bands, Range
 from uda.data.readers.options import OPTIONS, Patterns, SharedOptions
 from uda.errors import UdaError, did_you_mean, nearest
+from uda.evaluation.objectives import NEED_HOLD_OUT, require_label_free
 from uda.evaluation.scores import Selection
 from uda.methods import Method
 from uda.networks.backbones.adapters import require_peft
@@ -232,7 +234,7 @@ class TrainerSettings(Group, extra="allow"):
 
 
 class LoggerSettings(Group):
-    name: Literal["csv", "wandb"]
+    name: Literal["csv", "wandb", "tensorboard"]
     project: str = "uda"
     entity: str | None = None
     offline: bool = False
@@ -263,6 +265,8 @@ class Settings(Group):
     embedding: Literal["auto", Embedding] = "auto"
     estimate: bool = False
     report: bool = False
+    objective: str = "cluster_ami"
+    save_model: bool = True
     second_opinion: NetworkSettings | None = None
 
     @property
@@ -327,8 +331,12 @@ class Settings(Group):
                 f"dataset.batch_size={self.dataset.batch_size} is past the limit of {most:,} "
                 f"images of {self.dataset.image_size} pixels. Lower it."
             )
-        if self.selection == "source_validation_accuracy" and not self.dataset.holdout:
-            raise UdaError(f"selection={self.selection} needs a hold-out: add dataset.holdout=0.1.")
+        require_label_free(self.objective, "objective")
+        for name, score in (("selection", self.selection), ("objective", self.objective)):
+            if score in NEED_HOLD_OUT and not self.dataset.holdout:
+                raise UdaError(f"{name}={score} needs a hold-out: add dataset.holdout=0.1.")
+        if self.logger.name == "tensorboard" and not importlib.util.find_spec("tensorboard"):
+            raise UdaError("logger=tensorboard needs: pip install tensorboard")
         if self.compare_with_source_only and not self.backbone.frozen:
             raise UdaError(
                 "compare_with_source_only needs backbone.frozen=true. When fine-tuning, turn it "

@@ -1,0 +1,2 @@
+# TensorBoard, beside metrics.csv: tensorboard --logdir runs
+name: tensorboard

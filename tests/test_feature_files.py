@@ -1,0 +1,164 @@
+"""Features in and out: the forms of file, `uda embed`, and runs that have no image."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+from support import ROOT, TINY, VARIANTS, adapt, command, read_csv, result
+
+import uda
+from uda import UdaError
+from uda.data import read_domain
+from uda.data.benchmarks import papers
+from uda.data.benchmarks.domains import domains as load_domains
+from uda.data.benchmarks.domains import tasks_of
+from uda.data.readers.feature_files import stacked
+
+SURF = ROOT.parent / "shared/data/office_caltech_surf"
+LABELS = np.arange(12) % 3
+FEATURES = np.random.default_rng(0).random((12, 5)).round(3) + np.eye(5)[LABELS]
+FROZEN = {"backbone.frozen": True, "backbone.pretrained": True, "backbone.name": "tiny.Quarters"}
+FROZEN |= {"dataset.crop": "whole", "trainer.max_epochs": 2, "estimate": False}
+BACKBONE = "backbone=python", "backbone.name=tiny.Quarters", "dataset.image_size=8"
+
+
+def write_csv(path, **options):
+    np.savetxt(path, np.column_stack([FEATURES, LABELS]), delimiter=",", **options)
+
+
+FORMS = {
+    "a.npz": lambda path: np.savez(path, features=FEATURES, labels=LABELS),
+    "text.npz": lambda path: np.savez(path, features=FEATURES, labels=LABELS.astype("S")),
+    "column.mat": lambda path: savemat(path, {"feas": FEATURES, "y": LABELS[:, None]}),
+    "row.mat": lambda path: savemat(path, {"x": FEATURES[..., None, None], "labels": LABELS[None]}),
+    "a.csv": write_csv,
+    "excel.CSV": lambda path: write_csv(path, newline="\r\n", encoding="utf-8-sig", fmt="%g"),
+    "pandas.csv": lambda path: write_csv(path, header="0,1,2,3,4,5", comments=""),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_gives_the_same_rows(name):
+    FORMS[name](name)
+    domain = read_domain(name)
+    assert domain.labels == list(map(str, LABELS))
+    assert stacked(domain.samples) == pytest.approx(FEATURES)
+
+
+def test_counts_are_read_as_the_roots_of_their_shares():
+    savemat("counts.mat", {"fts": np.array([[90, 160, 0], [0, 0, 0]], np.uint8)})
+    rows = stacked(read_domain("counts.mat").samples)
+    assert rows == pytest.approx(np.array([[0.6, 0.8, 0], [0, 0, 0]]))
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+FAULTS = {
+    "nan.npz": (lambda p: np.savez(p, features=np.where(FEATURES > 1.5, np.nan, 0)), "NaN"),
+    "nan.csv": (lambda p: Path(p).write_text("1,nan,0\n1,2,1\n"), "first in row 0"),
+    "huge.npz": (lambda p: np.savez(p, features=FEATURES * 1e300), "infinity"),
+    "wide.npz": (lambda p: np.savez(p, features=np.ones((4, 6))), "has 6 features a row"),
+    "short.npz": (lambda p: np.savez(p, features=FEATURES, labels=[0, 1]), "2 labels"),
+    "flat.npz": (lambda p: np.savez(p, features=LABELS), "one row"),
+    "none.npz": (lambda p: np.savez(p, features=FEATURES[:0]), "one row"),
+    "other.npz": (lambda p: np.savez(p, x=FEATURES), "only x"),
+    "object.npz": (lambda p: np.savez(p, features=np.array([Trap()])), "never loaded"),
+    "pickle.npz": (lambda p: Path(p).write_bytes(pickle.dumps(Trap())), "never loaded"),
+    "empty.mat": (lambda p: Path(p).touch(), "Cannot read"),
+    "ragged.csv": (lambda p: Path(p).write_text("1,2,0\n1,2\n"), "Cannot read"),
+    "unlabelled.csv": (lambda p: np.savetxt(p, FEATURES, delimiter=","), "last column"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_faulty_file_is_refused_by_name(name):
+    write, reason = FAULTS[name]
+    write(name), FORMS["a.npz"]("good.npz")
+    with pytest.raises(UdaError, match=reason) as refusal:
+        uda.adapt("good.npz", name, method="dann", settings={"cache_dir": "cache"})
+    assert name in str(refusal.value) and not Path("unpickled").exists()
+
+
+def test_features_go_neither_with_images_nor_with_fine_tuning(domains):
+    FORMS["a.npz"]("a.npz")
+    with pytest.raises(UdaError, match="source has images"):
+        adapt(domains, "dann", target="a.npz")
+    with pytest.raises(UdaError, match="need backbone.frozen=true"):
+        uda.adapt("a.npz", "a.npz", method="dann", settings={"backbone.frozen": False})
+
+
+def test_the_fields_names_of_files_make_tasks():
+    for name in ("Art_Art", "Art_Clipart", "Clipart_Clipart", "Clipart_Art"):
+        write_csv(f"{name}.csv")
+    assert tasks_of(".") == ["Art-Clipart", "Clipart-Art"]
+    task = load_domains(".", "Clipart-Art")
+    files = [split.samples[0].file.stem for split in task.splits.values()]
+    assert files == ["Clipart_Clipart", "Clipart_Art"]
+    for name in "ip":
+        FORMS["row.mat"](f"imageclef-{name}-resnet50-noft.mat")
+    assert papers.imageclef(".", "I-P").target.labels[:3] == ["aeroplane", "bike", "bird"]
+
+
+@pytest.mark.skipif(not SURF.is_dir(), reason=f"no SURF features at {SURF}")
+def test_the_real_surf_files():
+    assert len(tasks_of(SURF)) == 12
+    task = load_domains(SURF, "amazon_SURF_L10-dslr_SURF_L10")
+    assert (stacked(task.source.samples).shape, len(set(task.target.labels))) == ((958, 800), 10)
+
+
+@pytest.fixture(scope="module")
+def embedded(domains, tmp_path_factory):
+    root = tmp_path_factory.mktemp("embedded")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        for name in ("source", "target"):
+            places = f"images={domains / name}", f"output={name}.npz", "cache_dir=cache"
+            command("embed", *places, *BACKBONE)
+    return root
+
+
+@pytest.mark.parametrize("variant", ["dann", "rsda", "drmea", "shot"])
+def test_a_method_gives_on_features_what_it_gives_on_their_images(domains, embedded, variant):
+    on_images = adapt(domains, variant, **FROZEN).folder
+    on_features = adapt_features(embedded, variant).folder
+    assert result(on_features)["backbone"] == "features"
+    for name in ("metrics.csv", "predictions.csv"):
+        assert (on_features / name).read_text() == (on_images / name).read_text()
+
+
+def adapt_features(folder, variant):
+    """The backbone that is named is never built."""
+    method, own = VARIANTS[variant]
+    settings = TINY | FROZEN | own | {"backbone.name": "no.Such"}
+    return uda.adapt(folder / "source.npz", folder / "target.npz", method=method, settings=settings)
+
+
+def test_a_model_embeds_and_a_model_of_features_predicts(domains, embedded):
+    folder = adapt(domains, "source_only", **FROZEN).folder
+    features = uda.load(folder).embed(domains / "target", "own.npz", cache_dir="cache")
+    command(
+        "embed",
+        f"checkpoint={folder}",
+        f"images={domains}/target",
+        "trust=tiny.Quarters",
+        "cache_dir=cache",
+    )
+    with np.load(embedded / "target.npz") as expected:
+        assert features == pytest.approx(expected["features"])
+        for name in ("own.npz", "features.npz"):
+            assert np.load(name)["labels"].tolist() == expected["labels"].tolist()
+    run = adapt_features(embedded, "source_only").folder
+    command("predict", f"checkpoint={run}", "images=own.npz")
+    own, again = (read_csv(place / "predictions.csv") for place in (run, Path()))
+    assert [row["prediction"] for row in own] == [row["prediction"] for row in again]
+    assert uda.evaluate(run, "own.npz")["accuracy"] == result(run)["target_accuracy"]
+    with pytest.raises(UdaError, match="trained on feature files"):
+        list(uda.predict(run, domains / "target"))
+    FORMS["a.npz"]("a.npz")
+    with pytest.raises(UdaError, match="a.npz has 5 features a row"):
+        list(uda.predict(run, "a.npz"))
