@@ -41,10 +41,8 @@ def dashboard(entity: str, project: str) -> Any:
         ),
         panels.RunComparer(diff_only=True),
     ]
-    sections = [
-        workspaces.Section(name="Results", panels=[*means, *bars], is_open=True),
-        workspaces.Section(name="Settings", panels=settings, is_open=True),
-    ]
+    results = [*means, *bars, *settings]
+    sections = [workspaces.Section(name="Results", panels=results, is_open=True)]
     for title, names in CURVES.items():
         lines = [panels.LinePlot(title=name, x="step", y=[name]) for name in names]
         sections.append(workspaces.Section(name=title, panels=lines, is_open=True))
