@@ -14,6 +14,7 @@ from uda.recipe.beliefs import Prior, combine, kernels_for
 from uda.recipe.findings import Findings, assess, cannot_tell
 from uda.recipe.head import Head, HeadFitter, side_by_side
 from uda.recipe.memory import remember
+from uda.recipe.newcomers import Newcomers
 from uda.recipe.opinions import Opinions, centred, source_opinions
 from uda.recipe.review import review_order
 from uda.recipe.sources import Source, by_names, given_source, with_borrowed
@@ -45,6 +46,7 @@ class Study:
     source: Source
     opinions: Opinions
     prior: Prior
+    newcomers: Newcomers
     fitter: HeadFitter
     suspects: Suspects
     fell_back: bool
@@ -59,7 +61,7 @@ class Study:
         targets = [view.target for view in self.task.views if view.saved]
         answers = torch.full((len(targets[0]),), -1) if answers is None else answers
         answered, places, labels = self._placed(answers)
-        beliefs = combine(self.prior, places, labels)
+        beliefs = self._beliefs(places, labels)
         taught = side_by_side([rows[answered] for rows in targets])
         taught = torch.cat([taught, self.fitter.pool[len(self.rows) :]])
         head = self.fitter.fit(beliefs, taught, labels)
@@ -79,7 +81,7 @@ class Study:
         """The findings and the review order for another model's classes `predicted` [n]."""
         answers = torch.full_like(predicted, -1) if answers is None else answers
         _, places, labels = self._placed(answers)
-        beliefs = combine(self.prior, places, labels)
+        beliefs = self._beliefs(places, labels)
         theirs = F.one_hot(predicted[self.rows], beliefs.shape[1])
         beliefs[: len(self.rows)] = (beliefs[: len(self.rows)] + theirs) / 2
         return self._findings(predicted, answers), self._review(beliefs, places)
@@ -105,6 +107,10 @@ class Study:
             places[strays] = (features @ side_by_side(self.pool)[: len(self.rows)].T).argmax(dim=1)
         places = torch.cat([places[answered], torch.arange(len(self.rows), len(self.pool[0]))])
         return answered, places, torch.cat([answers[answered], self.task.outside_labels])
+
+    def _beliefs(self, places: Tensor, labels: Tensor) -> Tensor:
+        opinions = self.newcomers.let_in(self.prior.opinions, places, labels)
+        return combine(self.prior._replace(opinions=opinions), places, labels)
 
     def _review(self, beliefs: Tensor, places: Tensor) -> list[int]:
         features = side_by_side([centred(rows) for rows in self.pool]) / len(self.pool) ** 0.5
@@ -157,7 +163,8 @@ def study(task: Task) -> Study:
         )
 
     fitter = HeadFitter(of_saved(source.features), source.labels, of_saved(pool), classes)
-    return Study(task, rows, pool, source, opinions, prior, fitter, suspects, fell_back)
+    newcomers = Newcomers.of(side_by_side(source.features), source.labels, side_by_side(pool), opinions.consensus, task.unknown)
+    return Study(task, rows, pool, source, opinions, prior, newcomers, fitter, suspects, fell_back)
 
 
 def _some(rows: Tensor | None) -> list[Tensor]:
