@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.recipe.opinions import SHARPNESS
+from uda.functional.propagation import ANSWER_WEIGHT
+from uda.recipe.opinions import SHARPNESS, SOURCE_RIDGE
 
-RIDGE, SOURCE_RIDGE = 0.1, 1.0
-SOURCE_WEIGHT, ANSWER_WEIGHT = 0.1, 5.0
+RIDGE = 0.03
+SOURCE_WEIGHT = 0.1
 BLOCK = 4096
 
 
@@ -31,7 +32,7 @@ def side_by_side(features: Sequence[Tensor]) -> Tensor:
 
 
 class HeadFitter:
-    """Fits the `pool` [p, d] to beliefs. The `source` [m, d] keeps the classes that the pool lacks."""
+    """Fits the `pool` [p, d] to beliefs. The `source` [m, d] keeps the classes that it lacks."""
 
     def __init__(self, source: Tensor, labels: Tensor, pool: Tensor, classes: int) -> None:
         self.pool, gram = pool, _gram(source)

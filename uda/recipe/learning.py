@@ -1,6 +1,8 @@
 """The recipe's one way in: `study(task).learn(answers)`."""
 
 from dataclasses import dataclass
+from itertools import compress
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -11,9 +13,9 @@ from uda.functional.propagation import Problem, reduced
 from uda.functional.schedules import sample_rows
 from uda.functional.statistics import Statistics
 from uda.recipe.beliefs import Prior, combine, kernels_for
-from uda.recipe.findings import Findings, assess, cannot_tell
+from uda.recipe.findings import Findings, assess, cannot_tell, distance, looks_harmful
 from uda.recipe.head import Head, HeadFitter, side_by_side
-from uda.recipe.memory import remember
+from uda.recipe.memory import has_moved, remember
 from uda.recipe.newcomers import Newcomers
 from uda.recipe.opinions import Opinions, centred, source_opinions
 from uda.recipe.review import review_order
@@ -25,7 +27,7 @@ POOL, COMPONENTS = 3000, 256
 
 
 class Outcome(NamedTuple):
-    """`predicted` [n] and `confidence` [n] are the `head`'s. `beliefs` [n, K] also hold the answers."""
+    """`predicted` [n] and `confidence` [n] are the head's. `beliefs` [n, K] hold the answers."""
 
     head: Head
     predicted: Tensor
@@ -49,6 +51,7 @@ class Study:
     newcomers: Newcomers
     fitter: HeadFitter
     suspects: Suspects
+    distance: float
     fell_back: bool
 
     @property
@@ -61,20 +64,20 @@ class Study:
         targets = [view.target for view in self.task.views if view.saved]
         answers = torch.full((len(targets[0]),), -1) if answers is None else answers
         answered, places, labels = self._placed(answers)
-        beliefs = self._beliefs(places, labels)
+        doubts = self._beliefs(places, labels)
+        beliefs = doubts if len(labels) else self.prior.opinions[0]
         taught = side_by_side([rows[answered] for rows in targets])
         taught = torch.cat([taught, self.fitter.pool[len(self.rows) :]])
-        head = self.fitter.fit(beliefs, taught, labels)
+        fell_back = self.fell_back and not len(labels)
+        head = self.source_only if fell_back else self.fitter.fit(beliefs, taught, labels)
         everywhere = head.logits(targets).softmax(dim=1)
         confidence, predicted = everywhere.max(dim=1)
         everywhere[self.rows] = beliefs[: len(self.rows)]
         everywhere[answered] = F.one_hot(answers[answered], beliefs.shape[1]).float()
-        findings = self._findings(predicted, answers)._replace(
-            fell_back=self.fell_back and not len(labels)
-        )
-        return Outcome(
-            head, predicted, confidence, everywhere, findings, self._review(beliefs, places)
-        )
+        findings = self._findings(predicted, answers)
+        findings = findings.after_falling_back() if fell_back else findings
+        review = self._review(doubts, places)
+        return Outcome(head, predicted, confidence, everywhere, findings, review)
 
     @torch.no_grad()
     def judge(self, predicted: Tensor, answers: Tensor | None = None) -> tuple[Findings, list[int]]:
@@ -113,16 +116,19 @@ class Study:
         return combine(self.prior._replace(opinions=opinions), places, labels)
 
     def _review(self, beliefs: Tensor, places: Tensor) -> list[int]:
-        features = side_by_side([centred(rows) for rows in self.pool]) / len(self.pool) ** 0.5
-        return self.rows[review_order(features, beliefs, places)].tolist()
+        copies = self.pool[0].unique(dim=0, return_inverse=True)[1]
+        return self.rows[
+            review_order(self.prior.kernels.sum(dim=0), beliefs, places, copies)
+        ].tolist()
 
     def _findings(self, predicted: Tensor, answers: Tensor) -> Findings:
         if len(self.pool) < 2:
             return cannot_tell("There is no second backbone to compare with.")
         if not len(self.task.labels) and not self.task.views[0].statistics:
             return cannot_tell("There are no source images, and no statistics of them.")
-        opinions = Opinions(*(own[..., : len(self.rows), :] for own in self.opinions))
-        return assess(opinions, predicted[self.rows], answers[self.rows], self.task.classes)
+        pooled = torch.cat([predicted[self.rows], self.task.outside_labels])
+        taught = int((answers >= 0).sum()) + len(self.task.outside_labels)
+        return assess(self.opinions, pooled, self.distance, taught)
 
 
 @torch.no_grad()
@@ -151,20 +157,28 @@ def study(task: Task) -> Study:
         for own, target in zip(source.features, pool, strict=True)
     ]
     opinions = source_opinions(problems, saved, task.unknown)
-    fell_back = False
+    ours = (side_by_side(list(compress(features, saved))) for features in (source.features, pool))
+    fitter = HeadFitter(next(ours), source.labels, next(ours), classes)
+    joined = side_by_side(source.features), source.labels, side_by_side(pool)
+    consensus = opinions.consensus
+    fell_back = len(task.labels) > 0 and not task.unknown and looks_harmful(opinions)
+    if fell_back:
+        consensus = F.linear(fitter.pool, *fitter.source_only).softmax(dim=1)
+    elif (
+        task.earlier is not None and task.views[0].statistics and not has_moved(*joined, others[-1])
+    ):
+        consensus = others[
+            -1
+        ]  # The model knows such images already, and may have been taught them.
     rivals = torch.stack([*opinions.alone, *opinions.centred, *opinions.clustered, *others])
-    weights = torch.tensor([len(rivals)] + [1.0] * len(rivals))
+    weights = torch.tensor([len(rivals) / 2] + [1.0] * len(rivals))
     kernels = kernels_for([centred(target) for target in pool], rivals)
-    prior = Prior(torch.cat([opinions.consensus[None], rivals]), weights, kernels)
-
-    def of_saved(features: list[Tensor]) -> Tensor:
-        return side_by_side(
-            [own for own, is_saved in zip(features, saved, strict=True) if is_saved]
-        )
-
-    fitter = HeadFitter(of_saved(source.features), source.labels, of_saved(pool), classes)
-    newcomers = Newcomers.of(side_by_side(source.features), source.labels, side_by_side(pool), opinions.consensus, task.unknown)
-    return Study(task, rows, pool, source, opinions, prior, newcomers, fitter, suspects, fell_back)
+    prior = Prior(torch.cat([consensus[None], rivals]), weights, kernels)
+    newcomers = Newcomers.of(*joined, consensus, task.unknown)
+    far = fmean(map(distance, source.features, pool))
+    return Study(
+        task, rows, pool, source, opinions, prior, newcomers, fitter, suspects, far, fell_back
+    )
 
 
 def _some(rows: Tensor | None) -> list[Tensor]:

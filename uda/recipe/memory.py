@@ -6,6 +6,7 @@ from torch import Tensor
 from uda.functional.statistics import MIN_IMAGES, Statistics, class_statistics
 
 DRAWN_PER_CLASS = 60
+MOVED = 0.1
 
 
 def means_and_shift(
@@ -36,10 +37,10 @@ def remember(
     return class_statistics(rows, torch.cat([guesses, labels[is_scarce]]), classes)
 
 
-def has_moved(source: Tensor, labels: Tensor, target: Tensor, opinion: Tensor) -> float:
+def has_moved(source: Tensor, labels: Tensor, target: Tensor, opinion: Tensor) -> bool:
     """Whether the target's shift from the source is large beside the scatter within a class."""
     means, shift = means_and_shift(source, labels, target, opinion.argmax(dim=1), opinion.shape[1])
-    return float(shift.square().sum() / (source - means[labels]).square().sum(dim=1).mean())
+    return bool(shift.square().sum() > MOVED * (source - means[labels]).square().sum(dim=1).mean())
 
 
 def recalled_labels(statistics: Statistics) -> Tensor:

@@ -32,7 +32,9 @@ class Newcomers(NamedTuple):
         is_new = labels.bincount(minlength=classes) == 0
         origin = means[~is_new].mean(dim=0)
         anchors = (means - origin) * ~is_new[:, None]
-        return cls(target - origin - shift, guesses, anchors, is_new, classes - 1 if unknown else -1)
+        return cls(
+            target - origin - shift, guesses, anchors, is_new, classes - 1 if unknown else -1
+        )
 
     def let_in(self, opinions: Tensor, rows: Tensor, answers: Tensor) -> Tensor:
         """`opinions` [J, n, K], changed where a new class among the `answers` [a] claims an image.

@@ -1,30 +1,34 @@
 """What the source, the clusters and the class names say of the target, before any answer."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.kernel import Voter, kernel_voter, ridge_votes
+from uda.functional.kernel import Voter, fit_ridge, kernel_voter
 from uda.functional.labelling import Labeller, Opinion, weigh, weighted
 from uda.functional.propagation import Problem, cluster
 
 SHARPNESS = 10  # From votes, which lie between 0 and 1, to logits.
-ROUNDS = 5
+ROUNDS, SOURCE_RIDGE = 5, 3.0
 
 
 class Opinions(NamedTuple):
     """Class probabilities [views, n, K] of each backbone, and their `consensus` [n, K].
 
     They are from the source `alone`, with each domain's mean taken out, and from the clusters.
+    Taking out the mean is right only if the target has the source's classes, so that opinion counts
+    by the `coverage`: the share of the classes that the clusters use.
     """
 
     alone: Tensor
     centred: Tensor
     clustered: Tensor
     consensus: Tensor
+    coverage: float
 
 
 def centred(rows: Tensor) -> Tensor:
@@ -36,22 +40,38 @@ def probabilities(votes: Tensor) -> Tensor:
 
 
 def source_opinions(problems: Sequence[Problem], saved: Sequence[bool], unknown: bool) -> Opinions:
-    """One problem per backbone, on its principal components. The `saved` reach the consensus."""
-    own = [number for number, is_saved in enumerate(saved) if is_saved]
-    is_unknown = Labeller(unknown=unknown).unknown_rows([problems[number] for number in own])
-    looks, voters, uncentred = [], [], []
+    """One problem per backbone, on its principal components. The `saved` reach the consensus.
+
+    They relabel the target together, once from the clusters and once from the centred opinion.
+    """
+    is_unknown = Labeller(unknown=unknown).unknown_rows(list(compress(problems, saved)))
+    looks, voters, level = [], [], []
     for problem in problems:
         source, labels, _, target, _, _, classes = problem
         placed, cosines = cluster(problem, ignored=is_unknown)
         voters.append(kernel_voter(placed.source, labels, placed.target, classes))
-        alone = ridge_votes(source, labels, target, classes)
+        alone = _ridge(source, labels, target, classes)
         looks.append(Opinion(alone, cosines, relabel(voters[-1:], cosines, is_unknown)))
-        uncentred.append(ridge_votes(centred(source), labels, centred(target), classes))
-    weights = weigh([looks[number] for number in own])
-    start = weighted([looks[number].centres for number in own], weights)
-    joint = relabel([voters[number] for number in own], start, is_unknown, weights)
-    votes = [[look.alone for look in looks], uncentred, [look.adapted for look in looks]]
-    return Opinions(*(probabilities(torch.stack(v)) for v in votes), probabilities(joint))
+        level.append(probabilities(_ridge(centred(source), labels, centred(target), classes)))
+    alone, cosines, clustered = (torch.stack(votes) for votes in zip(*looks, strict=True))
+    weights = weigh(list(compress(looks, saved)))
+    starts = [weighted(list(compress(votes, saved)), weights) for votes in (cosines, level)]
+    first, second = (
+        probabilities(relabel(list(compress(voters, saved)), start, is_unknown, weights))
+        for start in starts
+    )
+    in_use = torch.special.entr(first.argmax(dim=1).bincount() / len(first)).sum().exp()
+    coverage = min(1, (float(in_use) - 1) / max(len(problems[0].labels.unique()) - 1, 1))
+    consensus = F.normalize(first + coverage * (second + starts[1]), p=1)
+    consensus[is_unknown] = first[is_unknown]
+    return Opinions(
+        probabilities(alone), torch.stack(level), probabilities(clustered), consensus, coverage
+    )
+
+
+def _ridge(source: Tensor, labels: Tensor, target: Tensor, classes: int) -> Tensor:
+    centre, weights = fit_ridge(source, labels, classes, SOURCE_RIDGE)
+    return (target - centre) @ weights
 
 
 def name_opinion(features: Sequence[Tensor], similarities: Tensor) -> Tensor:

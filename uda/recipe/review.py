@@ -4,27 +4,30 @@ import torch
 from torch import Tensor
 
 REVIEWED, CANDIDATES = 100, 1000
+LEAST_DOUBT = 0.01
+POWER = 1
 
 
-def review_order(features: Tensor, beliefs: Tensor, answered: Tensor) -> list[int]:
-    """Rows of the unit `features` [n, d], such that any first part of the list is a good batch.
+def review_order(likeness: Tensor, beliefs: Tensor, answered: Tensor, copies: Tensor) -> list[int]:
+    """Rows of `likeness` [n, n], such that any first part of the list is a good batch.
 
-    Each most raises Σᵢ doubtᵢ·cos(i, the nearest row that has been asked about). So it stands for
-    many doubtful images, and is unlike those before it and those `answered` [a]. Copies come once.
+    Each most raises Σᵢ doubtᵢ·likeness(i, the nearest row that has been asked about). So it stands
+    for many doubtful images, and is unlike those before it and those `answered` [a]. Of images that
+    are `copies` [n] under one number, only one comes.
     """
     first, second = beliefs.topk(2).values.unbind(dim=1)
-    doubt = (1.01 - first + second).index_fill(0, answered, 0)
+    doubt = (1 - first + second).clamp(min=0) ** POWER + LEAST_DOUBT
+    doubt[torch.isin(copies, copies[answered])] = 0
     rows = doubt.argsort(descending=True, stable=True)[: min(CANDIDATES, int((doubt > 0).sum()))]
-    candidates, doubt = features[rows], doubt[rows]
-    gains = candidates @ candidates.T
+    gains, doubt, copies = likeness[rows][:, rows], doubt[rows], copies[rows]
     if len(answered):
-        gains -= (candidates @ features[answered].T).amax(dim=1).clamp(min=0)
+        gains -= likeness[answered][:, rows].amax(dim=0).clamp(min=0)
     gains.clamp_(min=0)
     is_open = torch.ones(len(rows), dtype=torch.bool)
     order: list[int] = []
     while is_open.any() and len(order) < REVIEWED:
         best = int((gains @ doubt).where(is_open, -1).argmax())
         order.append(int(rows[best]))
-        is_open &= (candidates != candidates[best]).any(dim=1)
+        is_open &= copies != copies[best]
         gains.sub_(gains[best].clone()).clamp_(min=0)
     return order

@@ -26,7 +26,10 @@ def find_suspects(features: Sequence[Tensor], labels: Tensor, classes: int) -> S
     votes = kernel_voter(rows[:0], labels[:0], rows, classes)(labels)
     own = votes.gather(1, labels[:, None]).squeeze(1)
     rival, suggestions = votes.scatter(1, labels[:, None], -torch.inf).max(dim=1)
-    order = (rival - own).argsort(descending=True, stable=True)
-    return Suspects(
-        order.tolist(), suggestions[order].tolist(), int((rival - own > CLEAR_LEAD).sum())
-    )
+    lead = rival - own
+    doubted = labels[lead > CLEAR_LEAD].bincount(minlength=classes)
+    # A class that is mostly doubted is rare or hard to see, and dropping its rows would lose it.
+    is_spared = (2 * doubted > labels.bincount(minlength=classes))[labels]
+    lead = lead.where(~is_spared, CLEAR_LEAD * lead.tanh())
+    order = lead.argsort(descending=True, stable=True)
+    return Suspects(order.tolist(), suggestions[order].tolist(), int((lead > CLEAR_LEAD).sum()))
