@@ -13,21 +13,21 @@ from sklearn.linear_model import LogisticRegression
 from stress_cases import CASES, FEW_CLASSES, Case
 from suite import Suite
 from torch import Tensor
-
-from uda.data import Preprocessing, read_domain
-from uda.data.cache import default_cache_dir
 from uda.evaluation.assessment import JUDGE
 from uda.evaluation.estimate import estimate
 from uda.evaluation.problems import by_member
 from uda.evaluation.signs import looks_harmful, signs
+from uda.runs.second_opinion import second_opinion
+
+from uda.data import Preprocessing, read_domain
+from uda.data.cache import default_cache_dir
 from uda.features.cache import Embed, cached_features
 from uda.functional.labelling import Labeller
 from uda.functional.propagation import Problem, reduced
 from uda.networks import bottleneck_head
-from uda.runs.assembly import build_backbone
 from uda.runs.config.compose import compose, resolved
-from uda.runs.config.settings import BackboneSettings, NetworkSettings
-from uda.runs.second_opinion import second_opinion
+from uda.runs.config.groups import BackboneSettings, NetworkSettings
+from uda.runs.training.assembly import build_backbone
 
 CUT_DOWN_TO, CUT_DOWN_WEIGHT = (2, 2, 3, 4, 5), 0.05
 COVERAGE = 0.85

@@ -22,7 +22,7 @@ from digit_folders import write_class_folders
 from sklearn.datasets import load_digits
 
 from uda.runs.config.compose import choices
-from uda.runs.hardware import can_use
+from uda.runs.devices import can_use
 from uda.storage.checkpoints import read_checkpoint
 from uda.storage.run_files import RunFiles, read_json
 

@@ -20,10 +20,10 @@ from PIL import Image
 from torch import nn
 
 import uda
+from uda.commands.tuning import tune_process
 from uda.data import Domain, Sample
 from uda.data.batches.inputs import Features
 from uda.data.checks import match_classes
-from uda.runs.hardware import tune_process
 
 WIDTH, SOURCE_PER_CLASS = 384, 10
 BLANK = partial(Image.new, "RGB", (8, 8))
@@ -52,9 +52,9 @@ def measure(rows: int, classes: int, settings: dict[str, Any]) -> dict[str, floa
     embed = partial(features, centres=0.4 * torch.randn(classes, WIDTH), shift=torch.randn(WIDTH))
     pair = domain("source", SOURCE_PER_CLASS * classes, classes), domain("target", rows, classes)
     backbone = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, WIDTH))
-    checking, embedding = "uda.runs.assembly.check_task", "uda.runs.assembly.FeatureCache"
+    checking, embedding = "uda.runs.training.assembly.check_task", "uda.runs.assembly.FeatureCache"
     if hasattr(uda, "evaluate"):  # A later release.
-        checking, embedding = "uda.runs.task.check_task", "uda.runs.train.cached_features"
+        checking, embedding = "uda.runs.task.check_task", "uda.runs.training.job.cached_features"
         settings = {"estimate": False} | settings
     with (
         tempfile.TemporaryDirectory() as scratch,

@@ -38,11 +38,11 @@ RECIPES = {
 }
 # The call with which each phase begins. Ranks are other processes, so theirs count as start-up.
 PHASES = {
-    "embedding": "uda.runs.train:cached_features",
-    "training": "uda.runs.assembly:build_method",
-    "comparison": "uda.runs.train:train_source_only",
-    "estimate": "uda.runs.train:conclude",
-    "writing": "uda.runs.train:finish",
+    "embedding": "uda.runs.training.job:cached_features",
+    "training": "uda.runs.training.assembly:build_method",
+    "comparison": "uda.runs.training.job:train_source_only",
+    "estimate": "uda.runs.training.job:conclude",
+    "writing": "uda.runs.training.job:finish",
 }
 FAULTS = "broken files", "stray processes", "different results", "false successes"
 

@@ -16,8 +16,9 @@ from timing import Row, race, seconds, spread
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from uda.choices import Embedding
 from uda.networks import Backbone
-from uda.networks.backbones.engines import Embedding, build_engine, native_embeddings
+from uda.networks.backbones.engines import build_engine, native_embeddings
 from uda.networks.running import images_per_batch
 
 HERE = Path(__file__).absolute().parent

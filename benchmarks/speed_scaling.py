@@ -15,8 +15,8 @@ from digit_folders import write_class_folders
 from timing import Row, now, seconds, spread
 
 import uda
+from uda.commands.tuning import tune_process
 from uda.methods import RSDA
-from uda.runs.hardware import tune_process
 
 SIZES = 4_000, 40_000
 MOMENTS: dict[str, float] = {}

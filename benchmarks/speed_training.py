@@ -16,13 +16,13 @@ from uda.data import PairedDataModule, Preprocessing
 from uda.data.batches.batch import PairedBatch, SourceBatch, TargetBatch
 from uda.data.batches.inputs import Features
 from uda.methods import Method
-from uda.runs import assembly
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.settings import Settings
 from uda.runs.devices import place
 from uda.runs.task import load_task
-from uda.runs.train import quiet_lightning
-from uda.runs.trainer import build_trainer
+from uda.runs.training import assembly
+from uda.runs.training.job import quiet_lightning
+from uda.runs.training.trainer import build_trainer
 
 
 class Job:

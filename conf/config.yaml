@@ -44,6 +44,8 @@ dataset:
   holdout: 0
   target_test: null
   target_labelled: null
+  classes: null  # Their names, or a text file of them, in place of a source or beside it.
+  prompt: null  # The sentence that a name is put in; by default, a photo of {}
   class_map: null
   unknown: false
   skip_unreadable: false

@@ -20,14 +20,13 @@ COLOURS = {
 }
 KNOWN = "blue", "green", "red"
 SMALL = {
-    "dataset.batch_size": 16,
-    "dataset.steps_per_epoch": 40,
-    "trainer.max_epochs": 1,
-    "method.lr": 0.05,
     "trainer.accelerator": "cpu",
     "cache_dir": "cache",
     "report": False,
 }
+# With these, the recipes train a head by self-training.
+TRAINED = {"dataset.batch_size": 16, "dataset.steps_per_epoch": 40, "trainer.max_epochs": 1}
+TRAINED |= {"method.lr": 0.05}
 RECIPES = {
     "quick": {
         "backbone": "python",
@@ -66,9 +65,9 @@ def run(source="source", target="target", recipe="quick", **settings):
     return uda.adapt(source, target, experiment=recipe, settings=SMALL | RECIPES[recipe] | given)
 
 
-def settings(recipe="quick"):
+def settings(recipe="quick", trained=False):
     """The same for `uda adapt`, which writes the report."""
-    values = {"experiment": recipe} | SMALL | RECIPES[recipe]
+    values = {"experiment": recipe} | SMALL | RECIPES[recipe] | (TRAINED if trained else {})
     return [f"{key}={value}" for key, value in values.items() if key != "report"]
 
 

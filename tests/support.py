@@ -113,6 +113,9 @@ _SERVER.set_forkserver_preload(
         "uda.commands.adapt",
         "uda.commands.predict",
         "uda.commands.report",
+        "uda.runs.fitting.job",
+        "uda.runs.training.job",
+        "uda.reports.files",
         "forked_ranks",
         "tiny",  # So that its backbones are in use, and a model on one needs no trust=.
         "torchvision.transforms.v2",
@@ -170,7 +173,7 @@ def state(folder, name="model"):
 
 def assert_same_weights(first, second):
     """Buffers too, which hold the pseudo-labels, the mixture and the anchors."""
-    for name in ("model", "last"):
+    for name in ("model", "last") if result(first)["steps"] else ("model",):
         torch.testing.assert_close(state(first, name), state(second, name), rtol=0, atol=0)
 
 

@@ -17,7 +17,7 @@ from uda.data.benchmarks.digits import digits
 from uda.data.checks import match_classes
 from uda.runs.config.compose import choices, resolved
 from uda.runs.config.settings import Settings
-from uda.runs.train import train
+from uda.runs.training.job import train
 
 SMALL = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
 

@@ -19,7 +19,7 @@ from uda.inference import model as prediction
 from uda.inference import partial_predictions as parts
 from uda.networks.backbones import backbone as backbones
 from uda.networks.backbones import engines
-from uda.runs import assembly, concluding
+from uda.runs.training import assembly
 
 MIXER = {"backbone__name": "tiny.Mixer", "backbone__frozen": True}
 
@@ -91,18 +91,17 @@ def test_a_pair_decodes_each_image_once(monkeypatch):
     assert len(decoded) == 72
 
 
-def test_a_large_target_is_labelled_and_judged_through_a_sample(monkeypatch):
+@pytest.mark.parametrize("method", [{}, colours.TRAINED | {"trainer.max_epochs": 2}])
+def test_a_large_target_is_labelled_and_judged_through_a_sample(monkeypatch, method):
     colours.paint("source"), colours.paint("target", count=40, tint=30)
-    for module in (labelling, concluding):
-        monkeypatch.setattr(module, "MAX_TARGET_ROWS", 30)
+    monkeypatch.setattr(labelling, "MAX_TARGET_ROWS", 30)
+    monkeypatch.setattr("uda.recipe.learning.POOL", 30)
     for name in ("MIN_ROWS", "MAX_ROWS"):
         monkeypatch.setattr(f"uda.callbacks.evaluation.{name}", 30)
-    run = colours.run(trainer__max_epochs=2)
-    guesses = torch.load(run.checkpoint)["state_dict"]["guesses"]
-    assert guesses.bincount().tolist() == [40] * 3 and run.result["target_accuracy"] == 1
+    run = colours.run(**method)
+    assert run.result["target_accuracy"] == 1 and len(read_csv(run.folder / "audit.csv")) == 120
     predicted = [p.confidence for p in uda.predict(run.folder, "target")]
     assert predicted == pytest.approx(confidences(run.folder), abs=1e-4)
-    assert "of 30 predictions" in " ".join(run.result["verdict_reasons"])
 
 
 def die_in_the_third_part():

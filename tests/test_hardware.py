@@ -26,7 +26,7 @@ from uda.networks import Backbone
 from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.settings import Settings
-from uda.runs.trainer import build_trainer
+from uda.runs.training.trainer import build_trainer
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU can be used")
 
@@ -108,10 +108,12 @@ def test_a_slurm_task_takes_its_own_gpu(monkeypatch, visible, own):
 
 def test_gpus_without_nccl_meet_over_gloo(monkeypatch):
     monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: False)
-    monkeypatch.setattr("uda.runs.trainer.Trainer", lambda **arguments: arguments["strategy"])
+    monkeypatch.setattr(
+        "uda.runs.training.trainer.Trainer", lambda **arguments: arguments["strategy"]
+    )
     chosen = Settings.parse(resolved(compose({"trainer": "ddp"}))).trainer
-    placement = devices.Placement("cuda", [0, 1], 1, None, launched=True)
-    assert build_trainer(chosen, placement, 1, is_light=True).process_group_backend == "gloo"
+    placement = devices.Placement("cuda", [0, 1], 1, "torchrun")
+    assert build_trainer(chosen, placement, 1).process_group_backend == "gloo"
 
 
 def test_two_tasks_of_srun_make_one_run(domains):

@@ -71,7 +71,12 @@ def test_an_image_deleted_after_it_was_cached_costs_only_its_picture(own_domains
 
 def test_hardly_any_shrinkage_still_gives_a_model(painted):
     wider_than_the_data = {"backbone__name": "tiny.Plain", "dataset__image_size": 16}
-    assert colours.run(method__shrinkage=1e-300, **wider_than_the_data).result["steps"] == 40
+    assert (
+        colours.run(method__shrinkage=1e-300, **colours.TRAINED, **wider_than_the_data).result[
+            "steps"
+        ]
+        == 40
+    )
 
 
 @pytest.mark.parametrize(
@@ -118,7 +123,7 @@ def test_a_run_follows_a_renamed_target(painted):
     moved = first["path"].replace("/target/", "/moved/")
     assert Path("run/review.csv").read_text() == f"path;label\n{moved};red\n"
     page = Path("run/report.html").read_text()
-    assert moved in page and first["path"] not in page
+    assert Path(moved).name in page and "/target/" not in Path("run/audit.csv").read_text()
     assert len(list(uda.predict("run", "moved"))) == 36
 
 
@@ -134,7 +139,7 @@ def terminate_the_comparison():
 
 
 def test_sigterm_in_the_comparison_is_no_success(painted):
-    args = "adapt", "source", "target", *colours.settings(), "run_dir=run"
+    args = "adapt", "source", "target", *colours.settings(trained=True), "run_dir=run"
     command(*args, before=terminate_the_comparison, expect=143)
     assert not Path("run/result.json").exists()
     command(*args)

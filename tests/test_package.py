@@ -67,9 +67,9 @@ def install_and_adapt(requirement, source, domains):
         "PYTHONPATH": os.pathsep.join(["installed", str(ROOT / "tests"), *site.getsitepackages()])
     }
     args = "adapt", domains / "source", domains / "target", *colours.settings()
-    args += "trainer.max_steps=2", "run_dir=run"
+    args += ("run_dir=run",)
     subprocess.run([sys.executable, "-S", "installed/bin/uda", *args], env=environment, check=True)
-    assert result("run")["steps"] == 2
+    assert result("run")["target_accuracy"] == 1
     assert (
         f"Verdict: <span>{result('run')['verdict']}</span>" in Path("run/report.html").read_text()
     )

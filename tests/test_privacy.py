@@ -45,7 +45,13 @@ def test_wandb_is_told_no_path_host_or_command_line_and_a_group_that_it_takes(ow
         file.read_bytes() for file in [*folder.glob("*.wandb"), *folder.glob("files/*.*")]
     )
     assert b"batch_size" in sent and f"{long}/source-target".encode() not in sent
-    for secret in (str(Path.cwd()), sys.prefix, socket.gethostname(), "logger=wandb"):
+    for secret in (
+        str(own_domains),
+        os.path.abspath("runs"),
+        sys.prefix,
+        socket.gethostname(),
+        "logger=wandb",
+    ):
         assert secret.encode() not in sent
 
 

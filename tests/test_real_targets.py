@@ -13,7 +13,6 @@ from test_format import write_format_1_domains
 
 import uda
 from uda.data.benchmarks import papers as benchmarks
-from uda.evaluation.review import review_order
 from uda.functional.statistics import class_statistics, draw_features
 from uda.inference.export import export
 
@@ -45,7 +44,6 @@ def test_a_few_answers_rename_a_whole_cluster_and_are_carried_along(recipe):
     given = write_table("filled.csv", filled, rows[0])
     second = run(recipe=recipe, dataset__target_labelled=given)
     assert classes_of(second, "yellow") == {"blue"}
-    assert "each of your 4 labels" in " ".join(second.result["verdict_reasons"])
     carried = read_csv(second.folder / "review.csv")
     assert {r["path"]: r["label"] for r in carried if r["label"]} == dict.fromkeys(yellow, "blue")
     assert len({row["path"] for row in carried}) == len(carried) == 48
@@ -82,20 +80,9 @@ def test_a_faulty_answer_is_refused_by_its_line(row, unknown, message):
         run(dataset__target_labelled=given, dataset__unknown=unknown)
 
 
-def test_any_first_part_of_the_review_covers_the_doubtful_clusters():
-    torch.manual_seed(0)
-    clusters = torch.arange(5).repeat(20)
-    features, doubt = torch.eye(5)[clusters] + 0.05 * torch.randn(100, 5), (clusters < 4).float()
-    is_answered = torch.arange(100) == 0
-    order = review_order(features, doubt, is_answered)
-    assert sorted(clusters[order[:3]].tolist()) == [1, 2, 3]
-    assert sorted(order) == list(range(1, 100))
-
-
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_unknown_images_are_found_by_the_run_and_by_its_model(recipe):
     paint("target", ["white", "yellow"], tint=15)
-    assert "dataset.unknown=true" in " ".join(run(recipe=recipe).result["verdict_reasons"])
     finished = run(recipe=recipe, dataset__unknown=True, report=True)
     assert finished.result["classes"] == [*KNOWN, "unknown"]
     assert (finished.result["h_score"], finished.result["unknown_share"]) == (1, 0.4)
@@ -140,13 +127,13 @@ def test_a_model_adapts_without_its_source_and_so_does_the_next(recipe):
     shutil.rmtree("cache")
     paint("new", tint=-25)
     command("adapt", "model.ckpt", "new", "run_dir=run", *settings(recipe))
-    assert (result("run")["target_accuracy"], result("run")["verdict"]) == (1, "reliable")
+    assert result("run")["target_accuracy"] == 1
     assert run("run", "target", recipe).result["target_accuracy"] == 1
 
 
 def test_a_class_of_under_five_images_leaves_nothing_in_the_model():
     paint("source", ["yellow"], count=4)
-    checkpoint = run(dataset__holdout=0).checkpoint
+    checkpoint = run().checkpoint
     for statistics in torch.load(checkpoint)["statistics"].values():
         assert statistics["counts"].tolist() == [12, 12, 12, 0]
         assert not statistics["means"][3].any()
@@ -206,6 +193,11 @@ def test_shuffling_the_scoring_labels_changes_nothing(recipe, setting):
         for finished in (first, second)
     )
     assert next(reviews) == next(reviews)
+    audits = (
+        [Path(row["path"]).name for row in read_csv(finished.folder / "audit.csv")]
+        for finished in (first, second)
+    )
+    assert next(audits) == next(audits)
 
 
 @pytest.mark.parametrize(

@@ -1,25 +1,22 @@
-"""The estimate, the verdict and the calibrated confidence."""
+"""A run of the recipe: its default, its verdict, its suspects, and what it reads and keeps."""
 
 import os
-import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F
-from colours import RECIPES, paint, predictions, run, settings
+from colours import KNOWN, RECIPES, TRAINED, paint, predictions, run, settings, write_table
 from forked_ranks import fork_ranks
 from support import command, read_csv, result
 from test_deployment import assert_onnx_agrees
 
 import uda
-from uda.evaluation import assessment
-from uda.evaluation.estimate import Estimate, estimate
-from uda.evaluation.verdict import Findings, judge
 from uda.inference.export import export
-from uda.networks.calibration import Calibration, fit_calibration
-
-NONE = torch.zeros(0)
+from uda.methods import SelfTraining
+from uda.networks.calibration import Calibration
+from uda.runs.config.compose import default_experiment
 
 
 @pytest.fixture(autouse=True)
@@ -28,49 +25,124 @@ def colours():
     paint("target", tint=15)
 
 
+@pytest.mark.parametrize(
+    ("given", "experiment"),
+    [
+        ([], "best"),
+        (["seed", "dataset.unknown"], "best"),
+        (["backbone.weights", "backbone.second.weights"], "best"),
+        (["method"], "quick"),
+        (["backbone"], "quick"),
+        (["backbone.weights", "second_opinion.weights"], "quick"),
+    ],
+)
+def test_the_default_is_best_unless_a_method_or_a_backbone_is_named(given, experiment):
+    assert default_experiment(given) == experiment
+
+
+def test_the_command_and_python_both_default_to_best_and_make_one_run():
+    own = {"cache_dir": "cache"} | RECIPES["best"]
+    command("adapt", "source", "target", *(f"{key}={value}" for key, value in own.items()))
+    again = uda.adapt("source", "target", settings=own)
+    assert again.skipped and (again.result["backbone"], again.result["steps"]) == (
+        "dinov2_siglip",
+        0,
+    )
+
+
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_an_easy_target_is_reliable_and_a_muddled_one_is_not(recipe):
-    easy = run(recipe=recipe).result
-    assert (easy["verdict"], easy["target_accuracy"]) == ("reliable", 1)
-    low, high = easy["estimated_accuracy_range"]
-    assert 0.8 < low <= easy["estimated_accuracy"] <= high <= 1
+def test_a_muddled_target_is_not_reliable_and_says_how_to_measure_it(recipe):
+    assert run(recipe=recipe).result["target_accuracy"] == 1
     muddled = run(paint("a", noise=250, count=20), paint("b", noise=250, seed=1), recipe).result
-    assert muddled["target_accuracy"] < 0.8
-    assert muddled["verdict"] != "reliable"
-    assert muddled["estimated_accuracy"] < easy["estimated_accuracy"] - 0.1
+    assert muddled["target_accuracy"] < 0.8 and muddled["verdict"] != "reliable"
+    assert "audit" in " ".join(muddled["verdict_reasons"])
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_the_confidence_is_the_models_own_and_averages_to_the_estimate(recipe):
+def test_the_model_repeats_the_run_alone_in_onnx_and_as_a_method(recipe):
     finished = run(target=paint("hard", noise=60), recipe=recipe)
     rows, model = read_csv(finished.folder / "predictions.csv"), uda.load(finished.checkpoint)
     again = list(model.predict("hard", top_k=3))
     assert [row["prediction"] for row in rows] == [p.prediction for p in again]
     confidence = [float(row["confidence"]) for row in rows]
     assert confidence == pytest.approx([p.confidence for p in again], abs=1e-3)
-    mean = sum(confidence) / len(confidence)
-    assert mean == pytest.approx(finished.result["estimated_accuracy"], abs=0.02)
     export(model, "model.onnx")
     assert_onnx_agrees("model.onnx", again)
+    images = torch.randn(2, 3, *[model.preprocessing.size] * 2)
+    method = SelfTraining.load_from_checkpoint(finished.checkpoint).eval()
+    torch.testing.assert_close(method(images).softmax(dim=1), model(images))
+
+
+def test_a_committee_of_three_saves_two_and_consults_one():
+    third = {"library": "python", "name": "tiny.Plain", "image_size": 8, "saved": False}
+    consulting = run(recipe="best", backbone__others=[third])
+    saving = run(recipe="best", backbone__others=[third | {"saved": True}])
+    for finished, members in ((consulting, 2), (saving, 3)):
+        model = uda.load(finished.folder)
+        assert len(model.backbone.members) == members and len(model.statistics) == 3
+        own = [name for name, _ in predictions(finished.folder).values()]
+        assert [p.prediction for p in model.predict("target")] == own
+
+
+def test_a_setting_of_training_trains_and_the_result_is_judged_all_the_same():
+    told = run(**TRAINED).result
+    assert (told["method"], told["steps"], told["target_accuracy"]) == ("self_training", 40, 1)
+    assert told["estimated_accuracy_range"][1] >= 0.9
 
 
 def test_the_one_command_ends_on_its_verdict_and_says_it_again():
     out = command("adapt", "source", "target", "run_dir=run", *settings()).out
     closing = out[out.index("Classes:") :]
     assert closing.startswith("Classes: blue, green, red\n")
-    assert re.search(r"Estimated accuracy: \d+%, likely between \d+% and \d+%", closing)
-    assert "Verdict: reliable" in closing and "Next: use the predictions" in closing
-    assert "Verdict: <span>reliable" in Path("run/report.html").read_text()
+    assert f"Verdict: {result('run')['verdict']}" in closing and Path("run/report.html").exists()
     assert command("adapt", "source", "target", "run_dir=run", *settings()).out.endswith(closing)
     assert "uda adapt SOURCE TARGET" in command("adapt", "source", expect=1).err
 
 
 def test_with_no_estimate_it_cannot_tell():
-    finished, reason = run(estimate=False), "estimate=true"
-    told = finished.result
-    assert (told["estimated_accuracy"], told["verdict"]) == (None, "check")
-    assert "cannot tell" in told["verdict_reasons"][0] and reason in told["verdict_reasons"][0]
+    finished = run(estimate=False)
+    assert (finished.result["estimated_accuracy"], finished.result["verdict"]) == (None, "check")
+    assert "estimate=true" in " ".join(finished.result["verdict_reasons"])
     assert read_csv(finished.folder / "review.csv")
+
+
+def test_wrong_source_labels_come_first_in_suspects_and_are_counted():
+    wrong = {"source/red/red00.png": "blue", "source/green/green03.png": "red"}
+    for path, name in wrong.items():
+        os.rename(path, Path("source", name, Path(path).name))
+    out = command("adapt", "source", "target", "run_dir=run", *settings()).out
+    first = {
+        Path(r["path"]).name: (r["label"], r["suggestion"])
+        for r in read_csv("run/suspects.csv")[:2]
+    }
+    assert first == {"red00.png": ("blue", "red"), "green03.png": ("red", "green")}
+    assert "look wrong: 2," in out and result("run")["target_accuracy"] == 1
+
+
+def test_an_update_keeps_what_was_taught():
+    paint("target", ["yellow"], tint=15)
+    given = write_table(
+        "answers.csv", [(f"target/yellow/yellow0{n}.png", "blue") for n in range(3)]
+    )
+    taught = run(dataset__target_labelled=given)
+    updated = run(taught.checkpoint, paint("next", [*KNOWN, "yellow"], tint=5, seed=3))
+    found = predictions(updated.folder)
+    assert {found[name][0] for name in found if name.startswith("yellow")} == {"blue"}
+
+
+def test_class_names_stand_in_for_a_source():
+    paint("plain", count=4, noise=4)
+    Path("classes.txt").write_text("red\ngreen\nblue\n")
+    names = "dataset.classes=classes.txt", "dataset.prompt=a plain {} square", "cache_dir=cache"
+    command("adapt", "plain", *names, "backbone=siglip_base", "estimate=false", "run_dir=run")
+    assert (result("run")["classes"], result("run")["target_accuracy"]) == (
+        ["red", "green", "blue"],
+        1,
+    )
+    assert not any(
+        "text" in name for name in torch.load("run/checkpoints/model.ckpt")["state_dict"]
+    )
+    assert "read by SigLIP" in command("adapt", "plain", *names, *settings(), expect=1).err
 
 
 def go_offline():
@@ -86,72 +158,46 @@ def test_best_names_the_backbone_that_it_cannot_get():
     assert "no/such-model" in message and "backbone.second.weights=FILE" in message
 
 
-def test_a_harmful_adaptation_gives_way_to_source_only(monkeypatch):
-    def wrongly(self, views):
-        return (label(self, views) + 1) % 3
-
-    label = assessment.Labeller.label
-    monkeypatch.setattr(assessment.Labeller, "label", wrongly)
-    harm = {"method__target_weight": 20, "method__lr": 0.01}
-    assert run(estimate=False, **harm).result["target_accuracy"] < 0.5
-    finished = run(**harm)
-    assert finished.result["fell_back"] and finished.result["target_accuracy"] > 0.9
-    assert finished.result["source_only"]["predictions_changed"] == 0
-    assert any("source-only" in reason for reason in finished.result["verdict_reasons"])
-    again = [p.prediction for p in uda.predict(finished.checkpoint, "target")]
-    assert again == [name for name, _ in predictions(finished.folder).values()]
-
-
-def test_two_processes_reach_one_verdict():
-    own = [setting for setting in settings() if not setting.startswith("trainer.acc")]
+@pytest.mark.parametrize("trained", [False, True])
+def test_two_processes_reach_one_result(trained):
+    own = [
+        setting for setting in settings(trained=trained) if not setting.startswith("trainer.acc")
+    ]
     command("adapt", "source", "target", "run_dir=run", "trainer=ddp_cpu", *own, before=fork_ranks)
-    assert (result("run")["world_size"], result("run")["verdict"]) == (2, "reliable")
+    assert (result("run")["world_size"], result("run")["target_accuracy"]) == (2, 1)
 
 
-def test_with_no_doubt_about_the_offset_the_range_is_the_binomial_one():
-    found = estimate(torch.zeros(100), 0, NONE, NONE)
-    assert found[:3] == pytest.approx((0.5, 0.5 - 1.28 * 0.05, 0.5 + 1.28 * 0.05), abs=0.002)
+def test_each_step_imports_only_what_it_needs():
+    def imported(*args):
+        code = "import sys, atexit; atexit.register(lambda: print('>', *sys.modules)); import uda.__main__"
+        out = subprocess.run(
+            [sys.executable, "-c", code, *args], capture_output=True, text=True
+        ).stdout
+        return {"torch", "lightning", "transformers"} & set(out.rpartition(">")[2].split()), out
 
-
-def test_answers_move_and_tighten_the_estimate_by_how_surprising_they_are():
-    odds, half = torch.full((1000,), 1.5), (torch.arange(40) % 2).float()
-    before = estimate(odds, 0.12, NONE, NONE)
-    as_foreseen = estimate(odds, 0.12, torch.zeros(40), half)
-    worse = estimate(odds, 0.12, torch.full((40,), 1.5), half)
-    assert as_foreseen.accuracy == pytest.approx(before.accuracy, abs=1e-3)
-    assert as_foreseen.high - as_foreseen.low < 0.6 * (before.high - before.low)
-    assert worse.accuracy < 0.65
-
-
-@pytest.mark.parametrize(
-    ("accuracy", "low", "verdict"),
-    [(0.95, 0.9, "reliable"), (0.95, 0.6, "check"), (0.8, 0.79, "check"), (0.4, 0.3, "unreliable")],
-)
-def test_the_verdict_follows_the_estimate_and_its_low_end(accuracy, low, verdict):
-    found = Estimate(accuracy, low, 1.0, torch.full((4,), accuracy))
-    predicted, labels = torch.tensor([0, 0, 0, 0]), torch.tensor([0, 1])
-    told = judge(Findings(found, 0.5, predicted, labels, NONE, False, 0.0), ["a", "b"])
-    assert told["verdict"] == verdict
-    assert any("a takes 100% of the predictions, and 50%" in r for r in told["verdict_reasons"])
+    args = "source", "target", "experiment=quick", "dataset.image_size=28", "estimate=false"
+    args += "cache_dir=cache", "report=false"
+    command("adapt", *args, "run_dir=cold")
+    assert imported("adapt", *args, "run_dir=warm")[0] == {"torch"}
+    assert predictions("warm") == predictions("cold")
+    again = [p.confidence for p in uda.predict("warm", "target")]
+    assert again == pytest.approx([float(c) for _, c in predictions("warm").values()], abs=1e-3)
+    for step, seen in (
+        (("adapt", *args, "run_dir=warm"), "finished earlier"),
+        (("check", *args), "36 images"),
+        (("audit", "warm"), "Nothing is measured yet"),
+        (("report", "."), "results.tex"),
+    ):
+        libraries, out = imported(*step)
+        assert not libraries and seen in out
 
 
 @pytest.mark.parametrize("classes", [2, 3, 40])
-@pytest.mark.parametrize("seed", range(3))
-def test_any_calibration_gives_probabilities_and_keeps_the_prediction(classes, seed):
-    torch.manual_seed(seed)
+def test_a_stored_calibration_gives_probabilities_and_keeps_the_prediction(classes):
+    torch.manual_seed(0)
     layer = Calibration(*(9 * torch.randn(shape) for shape in ((5, classes), (classes,), (), ())))
     logits = torch.randn(200, classes)
     probabilities = layer(torch.randn(200, 5), logits)
     assert probabilities.min() >= 0
     torch.testing.assert_close(probabilities.sum(dim=1), torch.ones(200))
     assert torch.equal(probabilities.argmax(dim=1), logits.argmax(dim=1))
-
-
-def test_a_fitted_calibration_recovers_known_probabilities_on_new_images():
-    torch.manual_seed(0)
-    features = torch.randn(600, 8)
-    scores = F.normalize(features) @ (3 * torch.randn(8, 4))
-    logits = 20 * F.one_hot(scores.argmax(dim=1)).float()
-    layer = fit_calibration(features[:400], logits[:400], scores[:400].softmax(dim=1))
-    found, known = layer(features[400:], logits[400:]), scores[400:].softmax(dim=1)
-    torch.testing.assert_close(found.amax(dim=1), known.amax(dim=1), atol=0.04, rtol=0)

@@ -7,9 +7,34 @@ from typing import TYPE_CHECKING, Any
 from uda.errors import UdaError
 
 if TYPE_CHECKING:
-    from uda.api import Model, Prediction, Run, adapt, evaluate, load, predict
+    from uda.api import adapt
+    from uda.inference.evaluate import evaluate
+    from uda.inference.load import load, predict
+    from uda.inference.model import Model, Prediction
+    from uda.runs.outputs.audit import audit
+    from uda.runs.run import Run
 
-__all__ = ["Model", "Prediction", "Run", "UdaError", "adapt", "evaluate", "load", "predict"]
+__all__ = [
+    "Model",
+    "Prediction",
+    "Run",
+    "UdaError",
+    "adapt",
+    "audit",
+    "evaluate",
+    "load",
+    "predict",
+]
+_HOMES = {
+    "adapt": "api",
+    "audit": "runs.outputs.audit",
+    "evaluate": "inference.evaluate",
+    "load": "inference.load",
+    "predict": "inference.load",
+    "Model": "inference.model",
+    "Prediction": "inference.model",
+    "Run": "runs.run",
+}
 
 # These libraries report home unless they are told not to, and read that only as they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -20,6 +45,6 @@ os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
 def __getattr__(name: str) -> Any:
     """Import torch only when it is needed, so that `uda --help` answers at once."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'uda' has no attribute {name!r}")
-    return getattr(importlib.import_module("uda.api"), name)
+    return getattr(importlib.import_module(f"uda.{_HOMES[name]}"), name)

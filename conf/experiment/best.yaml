@@ -1,7 +1,7 @@
 # @package _global_
-# The most accurate recipe for your own images: two backbones, weighed without target labels.
+# The default for your own images: the recipe on two backbones.
 defaults:
-  - override /method: self_training
+  - override /method: recipe
   - override /dataset: custom
   - override /backbone: dinov2_siglip
 
@@ -15,7 +15,7 @@ backbone:
 
 dataset:
   crop: whole
-  holdout: 0
+  holdout: 0  # From here on, for a method that is trained in place of the recipe.
   batch_size: 128
   steps_per_epoch: 150
 

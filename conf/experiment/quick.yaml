@@ -1,7 +1,7 @@
 # @package _global_
-# The recommended recipe for your own images: minutes on a CPU, with no target labels.
+# The recipe on one small backbone: faster than best, and less accurate.
 defaults:
-  - override /method: self_training
+  - override /method: recipe
   - override /dataset: custom
   - override /backbone: dinov2_small
 

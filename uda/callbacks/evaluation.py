@@ -10,8 +10,9 @@ from torch import Tensor
 from uda.callbacks.ordering import Observer
 from uda.callbacks.protocols import Evaluable
 from uda.callbacks.steps import ends_epoch, ends_step
+from uda.choices import Selection
 from uda.evaluation.metrics import measure
-from uda.evaluation.scores import MAX_CLUSTERS, Selection
+from uda.evaluation.scores import MAX_CLUSTERS
 
 MIN_ROWS, MAX_ROWS, MAX_LOGITS = 5_000, 100_000, 10_000_000
 

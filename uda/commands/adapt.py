@@ -7,6 +7,7 @@ from uda.commands import train
 from uda.commands.job import run_job
 from uda.commands.overrides import VALUE_FLAGS, literal
 from uda.errors import UdaError
+from uda.runs.config.compose import default_experiment
 
 
 def run(arguments: list[str], command: str = "adapt", job: train.Job = run_job) -> None:
@@ -17,13 +18,15 @@ def run(arguments: list[str], command: str = "adapt", job: train.Job = run_job) 
             rest.append(argument)
         else:
             paths.append(argument)
-    if len(paths) < 2:
+    given = {argument.partition("=")[0].lstrip("+") for argument in rest}
+    if len(paths) < (1 if "dataset.classes" in given else 2):
         raise UdaError(
-            f"Give the labelled images, then the unlabelled: uda {command} SOURCE TARGET"
+            f"Give the labelled images, then the unlabelled: uda {command} SOURCE TARGET. With no "
+            f"labelled images, name the classes: uda {command} TARGET dataset.classes=[a,b]"
         )
     *sources, target = map(literal, paths)
-    source = f"[{','.join(sources)}]" if len(sources) > 1 else sources[0]
-    given = {argument.partition("=")[0] for argument in rest}
-    defaults = {"experiment": "quick", "dataset": "custom", "report": "true"}
-    rest += [f"{key}={value}" for key, value in defaults.items() if key not in given]
+    source = f"[{','.join(sources)}]" if len(sources) > 1 else next(iter(sources), "null")
+    defaults = {"experiment": default_experiment(given), "dataset": "custom", "report": "true"}
+    assumed = [key for key in defaults if key not in given]
+    rest += [*(f"{key}={defaults[key]}" for key in assumed), f"+assumed=[{','.join(assumed)}]"]
     train.run(rest, [f"dataset.source={source}", f"dataset.target={target}"], job)

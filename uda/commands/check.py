@@ -8,6 +8,8 @@ from uda.commands import adapt
 from uda.commands.console import print_error
 from uda.errors import UdaError
 from uda.runs.config.compose import resolved
+from uda.runs.config.settings import Settings
+from uda.runs.task import load_task
 
 
 def run(arguments: list[str]) -> None:
@@ -15,13 +17,13 @@ def run(arguments: list[str]) -> None:
 
 
 def _check(config: DictConfig) -> None:
-    from uda.inference.load import load
-    from uda.runs.config.settings import Settings
-    from uda.runs.task import load_task
-
     try:
         settings = Settings.parse(resolved(config))
-        start = load(settings.start_from, trust=settings.trusted) if settings.start_from else None
+        start = None
+        if settings.start_from:
+            from uda.inference.load import load  # Otherwise it needs no torch.
+
+            start = load(settings.start_from, trust=settings.trusted)
         load_task(settings, start, say=print)
     except UdaError as error:  # Hydra would add its overrides to the message.
         print_error(error)

@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from uda.commands.options import ImageOptions, parse_options
+from uda.commands.image_options import ImageOptions
+from uda.commands.options import parse_options
 from uda.commands.overrides import unquoted
+from uda.commands.tuning import tune_process
 from uda.data import Preprocessing, read_domain
 from uda.data.images.decoding import Decoding
 from uda.errors import UdaError
@@ -16,8 +18,8 @@ from uda.inference.embedding import embed, readable
 from uda.runs.committee import build_backbone
 from uda.runs.config.committee import shared_size
 from uda.runs.config.compose import compose, resolved
-from uda.runs.config.settings import Place, Settings
-from uda.runs.hardware import tune_process
+from uda.runs.config.fields import Place
+from uda.runs.config.settings import Settings
 from uda.storage.overwriting import refuse_overwriting
 
 # Settings of `uda train`, which mean the same here.

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from uda.commands.options import ImageOptions, parse_options
+from uda.commands.image_options import ImageOptions
+from uda.commands.options import parse_options
+from uda.commands.tuning import tune_process
 from uda.data import Task, read_domain
 from uda.data.summary import describe
-from uda.inference.evaluate import evaluate
-from uda.runs.config.settings import Place
-from uda.runs.hardware import tune_process
+from uda.inference.evaluate import score
+from uda.runs.config.fields import Place
 from uda.storage.atomic import write_atomically
 from uda.storage.overwriting import refuse_overwriting
 
@@ -31,7 +32,7 @@ def run(arguments: list[str]) -> None:
     domain = read_domain(options.images, role="evaluate", **options.reading)
     log.info(describe(Task(None, domain)).replace("Target", "Read", 1))
     model = options.load_model()
-    scores = evaluate(model, domain, options.class_map, options.skip_unreadable)
+    scores = score(model, domain, options.class_map, options.skip_unreadable)
     write_atomically(options.output, json.dumps(scores, indent=2) + "\n")
     rows = [[name, *figures.values()] for name, figures in scores["per_class"].items()]
     header = "Class", "Images", "Accuracy", "Precision"

@@ -6,7 +6,7 @@ from uda.commands.options import parse_options
 from uda.errors import UdaError
 from uda.inference.export import agreement, check_exportable, export
 from uda.inference.load import load
-from uda.runs.config.settings import Group, Names, Place
+from uda.runs.config.fields import Group, Names, Place
 from uda.storage.overwriting import refuse_overwriting
 
 

@@ -43,7 +43,7 @@ def run_job(config: DictConfig) -> float | None:
         print(describe(run, config.get("estimate") or config.get("report")))
     if in_sweep:
         record_outcome("skipped" if run.skipped else "finished", str(run.folder))
-    return run.result.get(config.get("objective", ""))
+    return run.result.get(config.get("objective", "")) if is_first_rank() else None
 
 
 def describe(run: "Run", with_verdict: bool) -> str:
@@ -62,28 +62,29 @@ def describe(run: "Run", with_verdict: bool) -> str:
     if plain:
         changed = f"{plain['predictions_changed']:,} of {plain['predictions']:,}"
         lines.append(f"  {changed} predictions changed from source only's")
-    step = f"step {result['selected_step']} of {result['steps']}"
-    lines += [f"  model: {step}, selection={result['selection']}", f"  files: {run.folder}"]
+    if result["steps"]:
+        step = f"step {result['selected_step']} of {result['steps']}"
+        lines.append(f"  model: {step}, selection={result['selection']}")
+    lines.append(f"  files: {run.folder}")
     return "\n".join(lines + (["", *verdict_lines(result, run.folder)] if with_verdict else []))
 
 
 def _train(config: dict[str, Any]) -> "Run":
-    run = import_for_good("uda.api").run
-    from uda.commands.ranks import train_on_ranks
     from uda.runs.config.settings import Settings
     from uda.runs.devices import place
-    from uda.runs.hardware import tune_process
 
     settings = Settings.parse(config)
-    placement = place(settings.trainer)
-    if placement.processes > 1 and not placement.launched:
-        return train_on_ranks(config, placement.processes)
-    tune_process()
+    if settings.trainer.devices != 1 and (placement := place(settings.trainer)).needs_processes:
+        return import_for_good("uda.commands.ranks").train_on_ranks(config, placement.processes)
     # Outside training there is nothing to save, but a sweep and a tracker still have to close.
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _stop)
-    return run(settings)
+    return import_for_good("uda.api").run(settings, before_work=_prepare_the_process)
+
+
+def _prepare_the_process() -> None:
+    import_for_good("uda.commands.tuning").tune_process()
 
 
 def _stop(number: int, frame: Any) -> None:

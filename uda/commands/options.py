@@ -1,51 +1,16 @@
 """`key=value` arguments for the commands that need no composed config."""
 
-from typing import Any, Literal, TypeVar
+import os
+from typing import Any, TypeVar
 
-import torch
 from pydantic import ValidationError
 
 from uda.commands.overrides import unquoted
-from uda.data.images.decoding import Bands, Range
-from uda.data.readers.options import OPTIONS, ReadingOptions
+from uda.data.readers.options import OPTIONS
 from uda.errors import UdaError
-from uda.inference.load import load
-from uda.inference.model import Model
-from uda.runs.config.settings import Group, Names, Place, explain
-from uda.runs.hardware import can_use
+from uda.runs.config.fields import Group, explain
 
 Options = TypeVar("Options", bound=Group)
-
-
-class ImageOptions(ReadingOptions, Group):
-    """A model, and images to run it on."""
-
-    checkpoint: Place
-    images: Place
-    trust: Names = ()
-    skip_unreadable: bool = False
-    pixel_range: Range | None = None
-    bands: Bands | None = None
-    device: str = "auto"
-    embedding: Literal["auto", "float32"] = "auto"
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        return self.model_dump(include=set(OPTIONS))
-
-    def load_model(self) -> Model:
-        forced = None if self.embedding == "auto" else self.embedding
-        model = load(self.checkpoint, device=self.chosen_device, embedding=forced, trust=self.trust)
-        return model.decode_as(self.pixel_range, self.bands)
-
-    @property
-    def chosen_device(self) -> str:
-        gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-        known = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
-        if self.device not in known:
-            raise UdaError(f"device={self.device} is not one of {', '.join(known)}.")
-        device = self.device if self.device != "auto" else "cuda" if gpus else "cpu"
-        return device if device == "cpu" or can_use(device, self.device == "auto") else "cpu"
 
 
 def parse_options(arguments: list[str], model: type[Options]) -> Options:
@@ -61,3 +26,11 @@ def parse_options(arguments: list[str], model: type[Options]) -> Options:
         return model.model_validate(values)
     except ValidationError as error:
         raise UdaError(explain(error)) from error
+
+
+def with_folder_as(key: str, arguments: list[str]) -> list[str]:
+    """The one argument that is no setting, as the setting `key`."""
+    folders = [argument for argument in arguments if "=" not in argument or os.path.isdir(argument)]
+    if len(folders) > 1:
+        raise UdaError(f"Give one folder, not {len(folders)}. Quote a name that has spaces.")
+    return [f"{key}={argument}" if argument in folders else argument for argument in arguments]

@@ -19,7 +19,7 @@ NAME_SETTING = re.compile(
     r"|(dataset|backbone|second_opinion)(\.second)?\.name"
     r"|dataset\.(default_task|encoding|lists\.\w+\.(domain|split|sheet|encoding))"
 )
-LIST_SETTINGS = "dataset.source", "dataset.classes"
+LIST_SETTINGS = "dataset.source", "dataset.classes", "dataset.target_labelled"
 _ITEM = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+?)\s*(?:,|$)""", re.DOTALL)
 # The reading options are declared in Python alone, so Hydra is told to add them.
 READING_SETTING = re.compile(rf"dataset\.(lists\.\w+\.\w+|{'|'.join(SharedOptions.model_fields)})")

@@ -11,15 +11,18 @@ from typing import Literal
 import torch.distributed as dist
 
 from uda.arguments import Count
-from uda.commands.options import ImageOptions, parse_options
+from uda.commands.image_options import ImageOptions
+from uda.commands.options import parse_options
 from uda.commands.ranks import on_ranks
+from uda.commands.tuning import tune_process
 from uda.data.images.faults import SHOWN_FAULTS
 from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp
+from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
-from uda.runs.config.settings import Place, TrainerSettings
+from uda.runs.config.fields import Place
+from uda.runs.config.groups import TrainerSettings
 from uda.runs.devices import Placement, place
-from uda.runs.hardware import tune_process
 from uda.storage.csv_files import write_csv
 from uda.storage.overwriting import refuse_overwriting
 from uda.storage.run_files import RunFiles
@@ -41,13 +44,12 @@ def run(arguments: list[str]) -> None:
         return _predict(options, 0, 1, lambda: None)
     config = resolved(compose({"trainer": options.trainer}))["trainer"]
     placement = place(TrainerSettings.model_validate(config))
-    if placement.processes > 1 and not placement.launched:
+    if placement.needs_processes:
         on_ranks({"predict": arguments}, placement.processes)
         return None
     options.device = str(placement.device)
     with _meeting(placement) as wait:
-        rank = placement.environment.global_rank() if placement.launched else 0
-        return _predict(options, rank, placement.processes, wait)
+        return _predict(options, devices.rank(), placement.processes, wait)
 
 
 def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]) -> None:
@@ -90,7 +92,9 @@ def _meeting(placement: Placement) -> Iterator[Callable[[], object]]:
     if placement.processes == 1:
         yield lambda: None
         return
-    cluster = placement.environment
+    from uda.runs.training.cluster import cluster_environment  # It imports Lightning.
+
+    cluster = cluster_environment(placement)
     os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))
     rank, ranks = cluster.global_rank(), cluster.world_size()
     dist.init_process_group("gloo", timeout=timedelta(days=7), rank=rank, world_size=ranks)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from uda.commands.options import parse_options
+from uda.commands.options import parse_options, with_folder_as
 from uda.errors import UdaError
 from uda.reports.latex import as_latex
 from uda.reports.page import png
@@ -11,7 +11,7 @@ from uda.reports.records import find_runs
 from uda.reports.sweep_figures import sweep_figures
 from uda.reports.table_formats import as_csv_rows, as_markdown, as_text
 from uda.reports.tables import build_tables
-from uda.runs.config.settings import Group, Place
+from uda.runs.config.fields import Group, Place
 from uda.storage.csv_files import csv_bytes
 from uda.storage.overwriting import refuse_writing_among_images, write_beside_the_users
 from uda.storage.run_files import RunFiles
@@ -26,12 +26,7 @@ class Options(Group):
 
 
 def run(arguments: list[str]) -> None:
-    folders = [a for a in arguments if "=" not in a or os.path.isdir(a)]
-    if len(folders) > 1:
-        raise UdaError(
-            f"Give one folder, not {len(folders)}: a run's, or one that holds many runs."
-        )
-    options = parse_options([f"runs={a}" if a in folders else a for a in arguments], Options)
+    options = parse_options(with_folder_as("runs", arguments), Options)
     if not os.path.isdir(options.runs):
         raise UdaError(
             f"{options.runs} is not a folder. Give a run's, or one that holds many runs."

@@ -11,12 +11,20 @@ uda adapt SOURCE [SOURCE ...] TARGET [SETTING=VALUE ...]
 Adapt a classifier from labelled images to unlabelled ones, and say how far to trust it. SOURCE may
 be a model.ckpt in place of images. This is short for `uda train`, and takes the same settings.
 
-  experiment=best                 slower, and the most accurate
+  experiment=quick                faster, and less accurate
+  dataset.classes=[a,b]           class names, in place of SOURCE or beside it
   dataset.target_labelled=FILE    a filled-in review.csv, or other labelled target images
   dataset.unknown=true            allow the prediction `unknown`
   dataset.class_map=FILE          a CSV file of from,to that renames or merges classes
   estimate=false                  skip the accuracy estimate
   run_dir=DIR                     where to write; by default a new folder under runs""",
+    "audit": """\
+uda audit RUN [answers=FILE] [precision=0.95]
+
+Measure a finished run on the answers to its audit.csv, and set its verdict. Answer from the top.
+
+  answers=FILE            a filled-in copy; by default the run's own audit.csv
+  precision=0.95          what predictions must keep to be accepted without a look""",
     "check": """\
 uda check SOURCE [SOURCE ...] TARGET [SETTING=VALUE ...]
 
@@ -50,6 +58,7 @@ uda predict checkpoint=FILE images=DIR_OR_LIST [output=predictions.csv]
 
 Classify new images with a run's checkpoints/model.ckpt.
 
+  trust=[NAME]            what the model may import or download, beyond what uda ships
   top_k=1                 how many classes to give for each image
   skip_unreadable=false   succeed even if some files cannot be read
   root=DIR                where a list's paths start

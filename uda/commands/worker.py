@@ -14,9 +14,9 @@ def _work(mailbox: Path) -> None:
     run_job = import_for_good("uda.api").run
     from uda.commands import predict
     from uda.commands.console import configure_console
+    from uda.commands.tuning import tune_process
     from uda.errors import UdaError
     from uda.runs.config.settings import Settings
-    from uda.runs.hardware import tune_process
     from uda.storage.atomic import write_atomically
 
     configure_console()

@@ -56,6 +56,8 @@ def match_classes(task: Task, unknown: bool = False) -> Task:
     """
     source = task.source and with_folder_names(task.source)
     classes = class_names(source) if source else list(task.classes or ())
+    known = set(map(simplified, classes))
+    classes += [name for name in task.classes or () if simplified(name) not in known]
     if unknown and (taken := [name for name in classes if simplified(name) == UNKNOWN]):
         raise UdaError(
             f"The source has a class named {taken[0]}, which dataset.unknown=true needs for "

@@ -4,12 +4,8 @@ from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
-from torchmetrics.functional.classification import (
-    binary_calibration_error,
-    multiclass_confusion_matrix,
-)
 
-from uda.data.batches.datamodule import UNLABELLED, Split
+from uda.data.batches.splits import UNLABELLED, Split
 from uda.errors import Diverged
 from uda.evaluation.scores import (
     cluster_ami,
@@ -23,9 +19,8 @@ from uda.networks.heads import Outputs
 
 def confusion_matrix(logits: Tensor, labels: Tensor) -> Tensor:
     """Counts [K, K] of true class by predicted class, over the labelled rows of [n, K]."""
-    return multiclass_confusion_matrix(
-        logits.argmax(dim=1), labels, logits.shape[1], ignore_index=UNLABELLED, validate_args=False
-    )
+    classes, cells = logits.shape[1], labels * logits.shape[1] + logits.argmax(dim=1)
+    return cells[labels != UNLABELLED].bincount(minlength=classes**2).view(classes, classes)
 
 
 def class_accuracies(confusion: Tensor) -> Tensor:
@@ -47,6 +42,8 @@ def accuracy_interval(confusion: Tensor) -> list[float]:
 
 def calibration_error(confidence: Tensor, is_right: Tensor) -> float:
     """The mean gap between confidence and accuracy, over ten bins: [n], [n] → 0 to 1."""
+    from torchmetrics.functional.classification import binary_calibration_error
+
     # A confidence of exactly 1 would get an eleventh bin.
     return float(binary_calibration_error(confidence.clamp(max=1 - 1e-6), is_right.long(), 10))
 

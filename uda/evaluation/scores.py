@@ -2,18 +2,15 @@
 
 import functools
 import warnings
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from uda.evaluation.signs import classes_in_use
 from uda.functional import entropy
 from uda.functional.schedules import sample_rows
 
-Selection = Literal["last", "source_validation_accuracy", "information_maximisation", "cluster_ami"]
 MAX_CLUSTERED_ROWS, MAX_CLUSTERS = 1500, 400
 BLOCK_ROWS = 4096
 MAX_COMPARED_ROWS = 2000
@@ -93,7 +90,7 @@ def controlled_risk(weights: Tensor, losses: Tensor) -> float:
 
 def effective_classes(logits: Tensor) -> float:
     """exp(entropy of the predicted class shares): K if they are even, 1 if all agree. [n, K]."""
-    return classes_in_use(logits.argmax(dim=1))
+    return float(torch.special.entr(logits.argmax(dim=1).bincount() / len(logits)).sum().exp())
 
 
 def has_collapsed(logits: Tensor) -> bool:

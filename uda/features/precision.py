@@ -9,11 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uda.choices import Embedding
 from uda.data.domain import Domain
 from uda.errors import UdaError
 from uda.features.cache import FeatureCache
 from uda.features.views import View
-from uda.networks.backbones.engines import Embedding, automatic_embedding
+from uda.networks.backbones.engines import automatic_embedding
 from uda.networks.backbones.weights import first_line
 from uda.storage.cache_space import CacheSpace
 

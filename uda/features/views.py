@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from uda.choices import Embedding, MemberCrop
 from uda.data.batches.transforms import Preprocessing
 from uda.networks.backbones.backbone import Backbone
-from uda.networks.backbones.engines import Embedding
-from uda.networks.committee import MemberCrop, fitted
+from uda.networks.committee import fitted
 from uda.networks.running import evaluation_mode
 
 

@@ -27,12 +27,22 @@ def class_statistics(features: Tensor, labels: Tensor, classes: int) -> Statisti
     sums, counts = class_sums(features, labels, classes)
     means = sums / counts.clamp(min=1).view(-1, 1)
     within = features - means[labels]
-    variances, axes = torch.linalg.eigh((within.T @ within).double() / max(len(within), 1))
     # With as many directions as images, the scatter would span each image's own difference.
-    rest = len(variances) - min(DIRECTIONS, len(within) // 2, len(variances))
-    spread = (axes * variances.clamp(min=0).sqrt())[:, rest:].T.float().contiguous()
-    residual = float(variances[:rest].clamp(min=0).sum() / len(variances)) ** 0.5
+    count, width = min(DIRECTIONS, len(within) // 2, within.shape[1]), within.shape[1]
+    spread = _leading_directions(within / max(len(within), 1) ** 0.5, count)
+    rest = within.square().sum() / max(len(within), 1) - spread.square().sum()
+    residual = float(rest.clamp(min=0) / width) ** 0.5
     return {"counts": counts.long(), "means": means, "spread": spread, "residual": residual}
+
+
+def _leading_directions(rows: Tensor, count: int) -> Tensor:
+    """[m, d] → [count, d], each as long as its singular value. An exact solver takes seconds."""
+    if not count:
+        return rows[:0]
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        _, lengths, axes = torch.svd_lowrank(rows, min(count + 16, *rows.shape))
+    return (axes * lengths)[:, :count].T.contiguous()
 
 
 def draw_features(statistics: Statistics, label: int, seed: int) -> Tensor:

@@ -1,23 +1,41 @@
 """A saved model's scores on labelled images."""
 
 import logging
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from uda.data import Domain, Task
+from uda.data import Domain, Task, read_domain
 from uda.data.labels.class_map import apply_class_map
 from uda.data.labels.classes import match
 from uda.errors import UdaError, some
 from uda.evaluation import metrics
+from uda.inference.load import load
 from uda.inference.model import Model
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(
+    checkpoint: str | Path | Model,
+    images: Any,
+    *,
+    class_map: str | Path | None = None,
+    skip_unreadable: bool = False,
+    trust: str | Collection[str] = (),
+    **reading: Any,
+) -> dict[str, Any]:
+    """What `uda evaluate` writes. `reading` holds options of `read_domain`."""
+    domain = read_domain(images, role="evaluate", **reading)
+    model = checkpoint if isinstance(checkpoint, Model) else load(checkpoint, trust=trust)
+    file = Path(class_map).expanduser() if class_map else None
+    return score(model, domain, file, skip_unreadable)
+
+
+def score(
     model: Model, domain: Domain, class_map: Path | None = None, skip_unreadable: bool = False
 ) -> dict[str, Any]:
     """What evaluation.json holds. Images of a class that the model lacks are counted apart."""

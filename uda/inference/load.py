@@ -1,7 +1,7 @@
 """From a checkpoint to a model: a backbone, a head and their preprocessing."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from uda.errors import UdaError
-from uda.inference.model import Model
+from uda.inference.model import Model, Prediction
 from uda.networks import head_layers
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.libraries import import_subclass
@@ -72,3 +72,10 @@ def _head(stored: dict[str, Any], backbone: Backbone, method: type | None) -> nn
         return head_layers.rebuild(stored["head"])
     cls = method or import_subclass(stored["method"], nn.Module, "the checkpoint")
     return cls(**stored["hyper_parameters"] | {"backbone": backbone}).head
+
+
+def predict(
+    checkpoint: str | Path, images: Any, top_k: int = 1, *, trust: str | Collection[str] = ()
+) -> Iterator[Prediction]:
+    """Short for `load(checkpoint, trust=trust).predict(images, top_k)`."""
+    return load(checkpoint, trust=trust).predict(images, top_k)

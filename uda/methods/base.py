@@ -16,9 +16,7 @@ from uda.data.batches.datamodule import PairedDataModule
 from uda.data.batches.inputs import Features, Inputs
 from uda.errors import Diverged, UdaError
 from uda.evaluation.passes import Precision, whole_domain_pass
-from uda.evaluation.problems import by_member, problem_of
 from uda.functional.distributed import gather_rows
-from uda.functional.propagation import Problem
 from uda.functional.schedules import derive_seed
 from uda.methods.added_terms import AddedTerms, TermSettings
 from uda.methods.optimizers import Decay, OptimizerName, Schedule, optimizer_factory, restart
@@ -204,13 +202,6 @@ class Method(Persistent):
         if isinstance(inputs, Features):
             return inputs.features
         return whole_domain_pass(self, lambda rows: [self._features(rows)], inputs, self.device)[0]
-
-    def problems(self) -> list[Problem]:
-        """The splits' features under each member of the backbone."""
-        whole = problem_of(
-            self.data.splits, lambda split: self.backbone_features(split.inputs), self.num_classes
-        )
-        return by_member(whole, [member.width for member in self.backbone.members])
 
     def report(self, values: Mapping[str, float], step: int) -> None:
         """Log at once. `self.log` would deliver a step's values after its checkpoint is written."""

@@ -69,9 +69,9 @@ class Persistent(LightningModule):
         method = cls(**stored["hyper_parameters"] | arguments)
         if stored.get("is_fitted"):  # The recipe's head is one linear layer, and is all there is.
             method.head = head_layers.rebuild(stored["head"])  # type: ignore[assignment]
-            strict = False
+        is_whole = strict is not False and not {"is_fitted", "only_predicts"} & stored.keys()
         method.on_load_checkpoint(stored)
-        method.load_state_dict(stored["state_dict"], strict is not False)
+        method.load_state_dict(stored["state_dict"], is_whole)
         return method.to(map_location) if isinstance(map_location, str | torch.device) else method
 
     def setup(self, stage: str) -> None:

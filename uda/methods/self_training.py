@@ -1,4 +1,4 @@
-"""Label the target from the source's class centres, then train on both: the quick recipe."""
+"""Label the target from the source's class centres, then train on both."""
 
 from typing import Annotated, Any
 
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from uda.arguments import Count, NonNegative, Share, Whole
 from uda.data import PairedBatch
-from uda.evaluation.problems import given_answers
+from uda.data.batches.splits import given_answers
 from uda.functional.labelling import Labeller
+from uda.functional.propagation import Problem
 from uda.methods.base import BackboneLike, Method
 from uda.networks import bottleneck_head
 
@@ -54,7 +55,7 @@ class SelfTraining(Method):
     def refresh(self) -> None:
         labeller = self.labeller._replace(unknown=self.data.has_unknown)
         answers = given_answers(self.data.splits)
-        self.guesses.copy_(answers.where(answers >= 0, labeller.label(self.problems())))
+        self.guesses.copy_(answers.where(answers >= 0, labeller.label(self._problems())))
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         source, target = self.outputs_of(batch.source.images, batch.target.images)
@@ -65,3 +66,17 @@ class SelfTraining(Method):
                 "target": (self.target_weight, F.cross_entropy(target.logits, guesses)),
             }
         )
+
+    def _problems(self) -> list[Problem]:
+        """One for each member of the backbone. The target's scoring labels are not read."""
+        splits, widths = self.data.splits, [member.width for member in self.backbone.members]
+        source, answered = splits["source"], splits.get("target_labelled")
+        groups = torch.tensor([sample.group for sample in source.domain.samples])
+        own, target = (self.backbone_features(splits[n].inputs) for n in ("source", "target"))
+        taught = self.backbone_features(answered.inputs) if answered else target[:0]
+        answers = answered.labels if answered else source.labels[:0]
+        parts = (rows.split(widths, dim=1) for rows in (own, target, taught))
+        return [
+            Problem(s, source.labels, groups, t, a, answers, self.num_classes)
+            for s, t, a in zip(*parts, strict=True)
+        ]

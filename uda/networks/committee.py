@@ -1,15 +1,15 @@
 """Any number of unrelated backbones as one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from uda.choices import MemberCrop
 from uda.networks.backbones.backbone import Backbone
 
-MemberCrop = Literal["center", "whole"]
 LENGTH = 20.0  # About that of a transformer's features, which the heads' learning rates suit.
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from uda.networks.heads import Head, Twins, UnitLength
+from uda.networks.linear import Linear
 from uda.networks.spherical import SphericalLogits, ToSphere
 from uda.networks.traced_head import Traced
 
@@ -52,7 +53,7 @@ def rebuild(layers: Mapping[str, Any], device: str = "cpu") -> nn.Module:
 
 
 def _described(layer: nn.Module) -> Layers:
-    kind = type(layer)
+    kind = nn.Linear if type(layer) is Linear else type(layer)  # They differ only in training.
     if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
         raise KeyError(kind)
     if kind not in CONTAINERS:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from uda.networks.linear import Linear
 from uda.networks.spherical import SphericalLogits, ToSphere
 
 BOTTLENECK = 256
@@ -65,7 +66,7 @@ class UnitLength(nn.Module):
 
 
 def dense(before: int, after: int, activation: nn.Module) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(before, after), nn.BatchNorm1d(after), activation)
+    return nn.Sequential(Linear(before, after), nn.BatchNorm1d(after), activation)
 
 
 def bottleneck_head(width: int, classes: int) -> Head:
@@ -73,11 +74,11 @@ def bottleneck_head(width: int, classes: int) -> Head:
 
 
 def two_layer_classifier(hidden: int, classes: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(BOTTLENECK, hidden), nn.ReLU(), nn.Linear(hidden, classes))
+    return nn.Sequential(Linear(BOTTLENECK, hidden), nn.ReLU(), nn.Linear(hidden, classes))
 
 
 def spherical_head(width: int, classes: int, radius: float) -> Head:
-    bottleneck = nn.Sequential(nn.Linear(width, BOTTLENECK), ToSphere(radius))
+    bottleneck = nn.Sequential(Linear(width, BOTTLENECK), ToSphere(radius))
     return Head([bottleneck], SphericalLogits(BOTTLENECK, classes, radius))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from uda.networks.backbones.engines import Embedding
+from uda.choices import Embedding
 from uda.networks.head_layers import Layers
 from uda.storage.upgrade import FORMAT_VERSION
 

@@ -37,6 +37,8 @@ def figure_makers(curves: Curves, details: Mapping[str, Any]) -> dict[str, Calla
             plot_class_balance, predictions, details["source_counts"], classes
         ),
     }
+    if not losses:  # The recipe takes no steps.
+        makers = {"class_balance": makers["class_balance"]}
     if "confusion" in details:
         makers["confusion"] = partial(plot_confusion, details["confusion"], classes)
     if adaptation := [name for name in SCORES[3:] if name in curves]:

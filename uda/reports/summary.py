@@ -30,6 +30,10 @@ def verdict_lines(result: Mapping[str, Any], folder: Path) -> list[str]:
     lines = [f"Classes: {some(classes, 10)}"] if classes else []
     lines.append(f"Estimated accuracy: {estimate_line(result)}")
     lines += [f"Verdict: {result['verdict']}", *(f"  {line}" for line in result["verdict_reasons"])]
+    if suspects := result.get("suspects"):
+        lines.append(
+            f"Source labels that look wrong: {suspects:,}, first in {_short(files.suspects)}"
+        )
     if files.review.exists():
         lines.append(f"Next: {next_step(result, shlex.quote(_short(files.review)))}")
     lines.append(f"Predictions: {_short(files.predictions)}")

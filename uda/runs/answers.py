@@ -3,7 +3,6 @@
 A path alone will not do: a folder may be moved, and filled again with images of the same names.
 """
 
-import csv
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -12,35 +11,40 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from uda.data.custom import are_several
 from uda.data.domain import Domain, Sample
 from uda.data.labels.answers import read_answers
-from uda.errors import UdaError
+from uda.data.readers.options import shared_reading
+from uda.data.readers.tables import read_rows
+from uda.errors import UdaError, quietly
 from uda.storage.atomic import write_atomically
-from uda.storage.run_files import RunFiles, read_json
+from uda.storage.run_files import RunFiles
 
 
 def record_asked(run: RunFiles, samples: Iterable[Sample]) -> None:
     """Keeps each path's content, and that of any path that the images had before."""
     asked = _asked(run) | {sample.path: sample.content.hex() for sample in samples}
-    write_atomically(run.asked, json.dumps(asked, indent=0))
+    write_atomically(run.asked, json.dumps(run.read_asked() | {"images": asked}))
 
 
 def answers_about(
     target: Domain, given: Any, runs_root: Path, options: Mapping[str, Any]
-) -> Domain | None:
+) -> Domain:
     """`given` as `read_answers` reads it. A page's paths count from the target's folder."""
+    if are_several(given):
+        parts = [answers_about(target, one, runs_root, options) for one in given]
+        return replace(parts[0], samples=[sample for own in parts for sample in own.samples])
     is_file = isinstance(given, str) and os.path.isfile(file := Path(given).expanduser().absolute())
     if not is_file:
         return read_answers(given, **options)
-    if not options.get("root") and _counts_from(folder := folder_of(target), file):
+    if not options.get("root") and _counts_from(folder := folder_of(target), file, options):
         options = {**options, "root": folder}
-    if not (answers := read_answers(given, **options)):
-        return None
+    answers = read_answers(given, **options)
     own = RunFiles(file.parent)
     runs = [own] if own.has_begun else map(RunFiles, sorted(runs_root.glob("*")))
     paths = {sample.path for sample in answers.samples}
     records = [asked for asked in map(_asked, runs) if paths & asked.keys()]
-    if own.has_begun and not own.asked.exists():
+    if own.has_begun and not _asked(own):
         records = [_asked_by_position(own, target)]
     if not records or any(_holds(asked, answers) for asked in records):
         return answers
@@ -54,32 +58,28 @@ def folder_of(domain: Domain) -> str:
     return ""
 
 
-def _counts_from(folder: str, table: Path) -> bool:
-    """Whether the table has a review's header, and paths that lead somewhere only from there."""
-    with (
-        table.open(encoding="utf-8-sig", errors="replace", newline="") as file,
-        suppress(csv.Error),
-    ):
-        rows = csv.reader(file)
-        if next(rows, [])[:2] == ["path", "prediction"] and (row := next(rows, None)):
-            path = row[0].removeprefix("'")
-            return os.path.isfile(Path(folder, path)) and not os.path.isfile(table.parent / path)
+def _counts_from(folder: str, table: Path, options: Mapping[str, Any]) -> bool:
+    """Whether the table's paths lead to files from there, and not from where it lies itself."""
+    with suppress(UdaError), quietly():  # It is read again, and any fault is named then.
+        rows = read_rows(table, shared_reading().given({"role": "target_labelled", **options})).rows
+        return all(os.path.isfile(Path(folder, row.path)) for row in rows) and not any(
+            os.path.isfile(table.parent / row.path) for row in rows
+        )
     return False
 
 
 def _asked(run: RunFiles) -> dict[str, str]:
     with suppress(UdaError):
-        return read_json(run.asked)
+        return run.read_asked().get("images", {})
     return {}
 
 
 def _asked_by_position(run: RunFiles, target: Domain) -> dict[str, str]:
     """A run that kept no record lists its target in predictions.csv, in the order of reading."""
-    with suppress(OSError, ValueError, csv.Error):
-        with run.predictions.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-            pairs = list(zip(list(csv.reader(file))[1:], target.samples, strict=True))
-        if all(os.path.basename(row[0]) == os.path.basename(s.path) for row, s in pairs):
-            return {row[0]: sample.content.hex() for row, sample in pairs}
+    with suppress(UdaError, ValueError):
+        pairs = list(zip(run.read_predictions()[0], target.samples, strict=True))
+        if all(os.path.basename(path) == os.path.basename(s.path) for path, s in pairs):
+            return {path: sample.content.hex() for path, sample in pairs}
     return {}
 
 

@@ -1,15 +1,18 @@
 """A run's networks, built from its settings. All are fetched before any work begins."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
 from uda.data.batches.transforms import Preprocessing
-from uda.features.views import View
+from uda.features.dormant import Dormant
+from uda.features.views import Frozen, View, member_views, views_of
 from uda.functional.schedules import derive_seed
 from uda.networks.backbones.backbone import Backbone
+from uda.networks.backbones.weights import PINNED
 from uda.networks.committee import Committee
 from uda.runs.config.committee import shared_size, sized_committee
 from uda.runs.config.settings import Settings
@@ -34,16 +37,42 @@ def build_backbone(
     return Committee(members, [member.crop for member in saved.values()], shared_size(settings))
 
 
+def saved_views(
+    settings: Settings, backbone: Backbone | None = None
+) -> tuple[list[View], Preprocessing]:
+    """Those of the members that the model keeps, and the square that they share."""
+    saved = {name: member for name, member in settings.committee.items() if member.saved}
+    torch.manual_seed(derive_seed(settings.seed, "backbone"))
+    members = backbone.members if backbone else [_frozen_member(settings, name) for name in saved]
+    colours = members[0].spec["mean"], members[0].spec["std"]
+    shared = Preprocessing.for_crop(shared_size(settings), settings.dataset.crop, *colours)
+    if backbone:
+        return views_of(backbone, shared), shared
+    if len(members) == 1:
+        return [View(members[0], shared)], shared
+    return member_views(members, [member.crop for member in saved.values()], shared), shared
+
+
 def consulted_views(settings: Settings) -> list[View]:
     """The members that only judge, each on a square of its own."""
     views = []
     for name, member in settings.committee.items():
         if not member.saved:
             torch.manual_seed(derive_seed(settings.seed, name))
-            network = create_member(settings, name)
-            how = network.image_size, member.crop, network.mean, network.std
-            views.append(View(network, Preprocessing.for_crop(*how)))
+            network = _frozen_member(settings, name)
+            size, *colours = (network.spec[key] for key in ("image_size", "mean", "std"))
+            views.append(View(network, Preprocessing.for_crop(size, member.crop, *colours)))
     return views
+
+
+def _frozen_member(settings: Settings, name: str) -> Frozen:
+    member = sized_committee(settings)[name]
+    repository = {"huggingface": member.name, "timm": f"timm/{member.name}"}.get(member.library, "")
+    is_downloaded = not member.weights and (settings.backbone.pretrained or not member.saved)
+    create = partial(create_member, settings, name)
+    if repository in PINNED and is_downloaded:
+        return Dormant(repository, member.image_size or 0, create, settings.cache_space())
+    return create()
 
 
 def create_member(settings: Settings, name: str, like: Mapping[str, Any] | None = None) -> Backbone:

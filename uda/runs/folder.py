@@ -13,11 +13,10 @@ from filelock import FileLock, Timeout
 
 from uda.errors import UdaError
 from uda.runs.config.compose import escaped
+from uda.runs.config.groups import MethodSettings
 from uda.runs.config.identity import Identity, differences
-from uda.runs.config.settings import MethodSettings
 from uda.storage import upgrade
 from uda.storage.atomic import PARTIAL, make_folder, unwritable, write_atomically
-from uda.storage.checkpoints import read_checkpoint
 from uda.storage.run_files import RunFiles, read_json
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
@@ -46,6 +45,8 @@ class RunFolder(RunFiles):
         """The checkpoint to go on from, with its `path`."""
         if not (path := given or (self.last if self.last.exists() else None)):
             return None
+        from uda.storage.checkpoints import read_checkpoint  # A finished run needs no torch.
+
         checkpoint = read_checkpoint(path)
         if checkpoint.get("only_predicts") and not given:
             return None
@@ -97,5 +98,6 @@ class RunFolder(RunFiles):
         changes = differences(upgrade.identity(stored, config), wanted, self._method.defaults)
         if config and not changes:  # Its identity may not name its class.
             then, now = re.findall(r"\w+", config["method"]["_target_"])[-1], self._method.cls
-            changes += [f"its class was {then}"] if then != now.__name__ else []
+            if then != now.__name__:
+                return [f"method._target_ was {then}, and is now {now.__name__}"]
         return changes

@@ -5,21 +5,23 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from uda.data.domain import Task
 from uda.data.readers.feature_files import feature_width
 from uda.data.summary import describe
 from uda.errors import UdaError, quietly
-from uda.inference.model import Model
 from uda.runs.config.as_begun import as_begun
+from uda.runs.config.groups import name_of
 from uda.runs.config.identity import Identity, differences, identify, short_hash
-from uda.runs.config.settings import Settings, name_of
+from uda.runs.config.settings import Settings
 from uda.runs.folder import RunFolder
 from uda.runs.task import load_task
 from uda.storage import upgrade
-from uda.storage.checkpoints import read_checkpoint
 from uda.storage.run_files import RunFiles, read_json
+
+if TYPE_CHECKING:
+    from uda.inference.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ class Found(NamedTuple):
     folder: RunFolder
 
 
-def find_run(settings: Settings, start: Model | None, fingerprint: str | None) -> Found:
+def find_run(settings: Settings, start: "Model | None", fingerprint: str | None) -> Found:
     """`fingerprint` is that of a backbone which no setting describes."""
 
     def read(settings: Settings, reading: Mapping[str, Any] | None = None) -> Found:
@@ -83,6 +85,8 @@ def _say_what_is_kept(
     run: RunFiles, today: Identity, settings: Settings, is_read_as_then: bool
 ) -> None:
     changes = differences(run.read_identity(), today, settings.method.defaults)
+    if "recipe" in today:  # Its many settings of training would bury the point.
+        changes = ["the recipe is new, and the old one's estimate misled on new kinds of image"]
     if is_read_as_then:
         changes.append("its images or labels are now read differently")
     if _took_int8_unasked(run):
@@ -123,5 +127,8 @@ def _is_the_same_run(folder: RunFolder) -> bool:
 def _took_int8_unasked(run: RunFiles) -> bool:
     if "embedding" in run.read_identity() or not (run.result.exists() or run.last.exists()):
         return False
-    stored = run.read_result() if run.result.exists() else read_checkpoint(run.last)
-    return stored.get("embedding") == "int8"
+    if run.result.exists():
+        return run.read_result().get("embedding") == "int8"
+    from uda.storage.checkpoints import read_checkpoint
+
+    return read_checkpoint(run.last)["embedding"] == "int8"

@@ -14,7 +14,6 @@ from uda.errors import UdaError
 from uda.runs.answers import record_asked
 from uda.runs.folder import RunFolder
 from uda.storage.atomic import write_atomically
-from uda.storage.checkpoints import read_checkpoint, write_tensors
 from uda.storage.csv_files import read_csv, write_csv
 from uda.storage.run_files import is_intact, read_json
 
@@ -54,7 +53,7 @@ def follow_moved_images(folder: RunFolder, target: Domain, config: Mapping[str, 
         with folder.claimed():
             _move_review_and_report(folder, moved)
             folder.begin(config)
-            asked = read_json(folder.asked) if folder.asked.exists() else {}
+            asked = folder.read_asked().get("images", {})
             record_asked(
                 folder, (s for s, old in zip(target.samples, stored, strict=True) if old in asked)
             )
@@ -72,17 +71,21 @@ def _is_the_same_image(old: str, new: str) -> bool:
 
 
 def _move_review_and_report(folder: RunFolder, moved: dict[str, str]) -> None:
+    from uda.storage.checkpoints import read_checkpoint, write_tensors  # They need torch.
+
     with suppress(UdaError):
         details = read_checkpoint(folder.diagnostics)
-        asked = [image["path"] for image in details.get("review", ()) if image["path"] in moved]
+        asked = {image["path"] for image in details.get("review", ())}
+        asked = (asked | folder.read_asked().get("images", {}).keys()) & moved.keys()
         groups = [group["examples"] for group in details.get("unknown_groups", ())]
         for images in (details.get("review", ()), details.get("examples", ()), *groups):
             for image in images:
                 image["path"] = moved.get(image["path"], image["path"])
-        if asked and folder.review.exists():
-            # As text, since the file may hold answers in any spreadsheet's dialect.
-            text = folder.review.read_bytes().decode(errors="surrogateescape")
-            pattern = "|".join(map(re.escape, sorted(asked, key=len, reverse=True)))
-            write_atomically(folder.review, re.sub(pattern, lambda old: moved[old[0]], text))
+        pattern = "|".join(map(re.escape, sorted(asked, key=len, reverse=True)))
+        for table in (folder.review, folder.audit):
+            if asked and table.exists():
+                # As text, since the file may hold answers in any spreadsheet's dialect.
+                text = table.read_bytes().decode(errors="surrogateescape")
+                write_atomically(table, re.sub(pattern, lambda old: moved[old[0]], text))
         write_tensors(folder.diagnostics, details)
         folder.report.unlink(missing_ok=True)

@@ -46,8 +46,9 @@ def load_task(
                 task.target, dataset.target_labelled, settings.runs_root, options
             )
         task = replace(task, target_labelled=answers)
-    if start and not task.source:
-        task = replace(task, classes=start.known_classes)
+    inherited = start.known_classes if start and not task.source else []
+    added = [name for name in dataset.class_names() if name not in inherited]
+    task = replace(task, classes=[*inherited, *added] or task.classes)
     if dataset.class_map:
         task = apply_class_map(task, dataset.class_map, dataset.encoding)
     bands = dataset.bands or (start.decoding.bands if start else None)

@@ -5,14 +5,15 @@ import logging
 import os
 import shlex
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
-from uda.runs.config.settings import LoggerSettings
+from uda.runs.config.groups import LoggerSettings
+from uda.runs.run import Figures
 from uda.storage.atomic import encode, write_atomically
 
 log = logging.getLogger(__name__)
@@ -30,8 +31,6 @@ PRIVATE: dict[str, Any] = {
     "disable_code": True,
     "save_code": False,
 }
-
-Figures = Callable[[Path], Mapping[str, Any]]
 
 
 class Tracker(Logger):

@@ -13,6 +13,7 @@ import yaml
 
 from uda.errors import UdaError
 from uda.storage import upgrade
+from uda.storage.csv_files import read_csv, unescaped
 
 Curves = dict[str, tuple[list[int], list[float]]]
 _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # Ten times as fast, where built.
@@ -57,16 +58,23 @@ class RunFiles:
         except KeyError as error:
             raise _damaged(self.identity_file) from error
 
+    def read_asked(self) -> dict[str, Any]:
+        """The content of the `images` that it asked about, by path, and the plan of its `audit`."""
+        return read_json(self.asked) if self.asked.exists() else {}
+
+    def read_predictions(self) -> tuple[list[str], list[str], list[float]]:
+        """The paths, classes and confidences."""
+        try:
+            rows = [list(map(unescaped, row[:3])) for row in read_csv(self.predictions)[1:]]
+            paths, names, confidences = zip(*rows, strict=True)
+            return list(paths), list(names), list(map(float, confidences))
+        except (OSError, ValueError, csv.Error) as error:
+            raise _damaged(self.predictions) from error
+
     def target_folder(self) -> str:
         """The deepest folder that holds every predicted image, or nothing if there is none."""
-        how: Any = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
-        with (
-            suppress(OSError, ValueError, KeyError, csv.Error),
-            self.predictions.open(**how) as file,
-        ):
-            return os.path.commonpath(
-                {os.path.dirname(row["path"]) for row in csv.DictReader(file)}
-            )
+        with suppress(UdaError, ValueError):
+            return os.path.commonpath(set(map(os.path.dirname, self.read_predictions()[0])))
         return ""
 
     def curves(self) -> Curves:

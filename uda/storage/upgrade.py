@@ -115,6 +115,7 @@ def checkpoint(stored: Stored) -> Stored:
     if is_current(stored) or "hyper_parameters" not in stored:
         return stored
     stored.setdefault("embedding", "float32")
+    stored["precision"] = "32-true"  # Of a head on cached features.
     stored.setdefault("decoding", dict(FULL_RANGES))
     stored.setdefault("versions", {})
     stored["head"] = None

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from uda.choices import Crop
 from uda.data.batches.augmentation import Augmentation, augmented
 from uda.data.batches.inputs import Inputs, Pixels
 from uda.data.batches.sampler import rows_at
-from uda.data.batches.transforms import Crop, distort, draw_windows
+from uda.data.batches.transforms import distort, draw_windows
 from uda.errors import UdaError
 from uda.functional.schedules import derive_seed
 

@@ -4,13 +4,13 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from torch import Tensor
 
+from uda.choices import Crop
 from uda.data.batches.augmentation import NOT_ON_FEATURES, Augmentation
 from uda.data.batches.batch import (
     Feed,
@@ -26,31 +26,15 @@ from uda.data.batches.batch import (
 from uda.data.batches.inputs import Inputs, Pixels
 from uda.data.batches.loader import StepLoader
 from uda.data.batches.sampler import StepSampler, hold_out
-from uda.data.batches.transforms import Crop, Preprocessing, crop_windows
+from uda.data.batches.splits import Split, class_numbers
+from uda.data.batches.transforms import Preprocessing, crop_windows
 from uda.data.domain import Domain, Sample
 from uda.data.labels.classes import class_names
 from uda.errors import UdaError
 from uda.functional.distributed import world
-from uda.functional.schedules import sample_rows
 from uda.storage.cache_space import CacheSpace
 
 log = logging.getLogger(__name__)
-
-UNLABELLED = -1
-
-
-class Split(NamedTuple):
-    """`labels` [n] are class numbers, or −1 where there is none that the source knows."""
-
-    domain: Domain
-    inputs: Inputs
-    labels: Tensor
-
-    def sampled(self, limit: int) -> "Split":
-        if len(self.labels) <= limit:
-            return self
-        rows = sample_rows(len(self.labels), limit).tolist()
-        return Split(self.domain.subset(rows), self.inputs.subset(rows), self.labels[rows])
 
 
 class PairedDataModule(LightningDataModule):
@@ -108,11 +92,11 @@ class PairedDataModule(LightningDataModule):
 
         def split(domain: Domain) -> Split:
             if features:
-                return Split(domain, features(domain.samples), self._numbers(domain))
+                return Split(domain, features(domain.samples), class_numbers(domain, self.classes))
             pixels = Pixels(domain.samples, preprocessing)
             if space:
                 pixels.cache(space)
-            return Split(domain, pixels, self._numbers(domain))
+            return Split(domain, pixels, class_numbers(domain, self.classes))
 
         domains = {
             "source": source,
@@ -121,7 +105,7 @@ class PairedDataModule(LightningDataModule):
             "target_labelled": target_labelled,
         }
         if source:
-            held = hold_out(self._numbers(source).numpy(), holdout, seed)
+            held = hold_out(class_numbers(source, self.classes).numpy(), holdout, seed)
             domains["source"] = source.subset(np.flatnonzero(~held))
             domains["source_validation"] = source.subset(np.flatnonzero(held))
         self.splits = {name: split(domain) for name, domain in domains.items() if domain}
@@ -193,7 +177,3 @@ class PairedDataModule(LightningDataModule):
                 "Set backbone.cache_features=false."
             )
         return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, kinds)
-
-    def _numbers(self, domain: Domain) -> Tensor:
-        numbers: dict[str | None, int] = {name: row for row, name in enumerate(self.classes)}
-        return torch.tensor([numbers.get(label, UNLABELLED) for label in domain.labels])

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
@@ -10,7 +9,8 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-Crop = Literal["random", "resized", "center", "whole"]
+from uda.choices import Crop
+
 GREY, MAX_MAGNITUDE = 127, 30
 # Apple's GPUs have no `border`. Windows stay inside the image, where the two agree.
 PADDING = {"mps": "reflection"}

@@ -11,9 +11,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from uda.choices import Embedding
 from uda.errors import UdaError
 from uda.networks.backbones.adapters import add_adapters, merge_adapters
-from uda.networks.backbones.engines import Embedding, Engine, build_engine
+from uda.networks.backbones.engines import Engine, build_engine
 from uda.networks.backbones.hugging_face import Pooled
 from uda.networks.backbones.libraries import IMAGENET, build, rebuild
 from uda.networks.backbones.weights import State

@@ -10,14 +10,14 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from uda.choices import Embedding
 from uda.networks.backbones.hugging_face import Pooled
 
-Embedding = Literal["float32", "bf16", "float16", "int8"]
 Engine = Callable[[Tensor], Tensor]
 
 # Kernels, and so rounding, depend on the batch's size. With one size, an image's features do not

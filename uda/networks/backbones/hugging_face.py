@@ -153,6 +153,17 @@ def built(
     return Pooled(model, pooler, by_family), mean, std, config
 
 
+def text_tower(name: str) -> tuple[Any, Any]:
+    """The tokenizer and the text model of a SigLIP."""
+    library = _library()
+
+    def load() -> tuple[Any, Any]:
+        tokenizer = library.AutoTokenizer.from_pretrained(name, **_source(name))
+        return tokenizer, library.SiglipTextModel.from_pretrained(name, **_source(name)).eval()
+
+    return from_hub(load, f"the text tower of {name}", name)
+
+
 def _settings(name: str, weights: Path | None) -> tuple[Any, Colour, Colour]:
     library = _library()
     if weights and name in SHIPPED:

@@ -58,14 +58,14 @@ cards.forEach((card, number) => {
 
 // As in every CSV file of a run, text that a spreadsheet would run gets an apostrophe.
 function cell(text) {
-  const isFormula = /^(\s*[=+@-]|[\t\r])/.test(text) && !/^-\d+$/.test(text);
+  const isFormula = /^'*(\s*[=+@-]|[\t\r])/.test(text) && !/^-\d+$/.test(text);
   return `"${isFormula ? "'" : ""}${text.replaceAll('"', '""')}"`;
 }
 
 document.getElementById("download").addEventListener("click", () => {
   const rows = cards.map((card) => [card.dataset.path, card.dataset.prediction, labelOf(card)]);
   const text = ["path,prediction,label", ...rows.map((row) => row.map(cell).join(","))];
-  const file = new Blob([text.join("\r\n") + "\r\n"], { type: "text/csv" });
+  const file = new Blob(["\ufeff" + text.join("\r\n") + "\r\n"], { type: "text/csv" });
   const link = { href: URL.createObjectURL(file), download: "review.csv" };
   Object.assign(document.createElement("a"), link).click();
 });

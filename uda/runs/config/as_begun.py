@@ -4,12 +4,16 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from uda.runs.config.settings import NetworkSettings, Settings
+from uda.runs.config.groups import NetworkSettings
+from uda.runs.config.settings import Settings
 from uda.storage.run_files import RunFiles, read_json
 
 Group = TypeVar("Group", bound=BaseModel)
 
-DATASET = "batch_size", "steps_per_epoch", "epoch_over", "crop", "flip", "image_size", "holdout"
+DATASET = (
+    *("batch_size", "steps_per_epoch", "epoch_over"),
+    *("crop", "flip", "image_size", "holdout", "unknown"),
+)
 TRAINER = "max_epochs", "max_steps", "precision"
 
 
@@ -21,12 +25,14 @@ def as_begun(today: Settings, run: RunFiles) -> Settings:
     stored, given = Settings.model_validate(run.read_config()), set(today.given)
     if today.dataset.crop == read_json(run.identity_file)["dataset.crop"]:
         given.discard("dataset.crop")  # Typed as it was then, it means what it did then.
-    is_same_method = stored.method.name in (today.method.name, today.method.replaces)
+    method_then = "self_training" if today.method.is_recipe else today.method.name
     choices = {
         "experiment": today.experiment_name == stored.experiment_name,
         "backbone": today.backbone.label == stored.backbone.label,
     }
-    if not is_same_method or any(group in given and not same for group, same in choices.items()):
+    if stored.method.name != method_then or any(
+        group in given and not same for group, same in choices.items()
+    ):
         return today
 
     def kept(group: str, now: Group, then: BaseModel | None, keys: Any) -> Group:

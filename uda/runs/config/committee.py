@@ -1,6 +1,7 @@
 """The size at which each member of a run's committee sees an image."""
 
-from uda.runs.config.settings import NetworkSettings, Settings
+from uda.runs.config.groups import NetworkSettings
+from uda.runs.config.settings import Settings
 
 CENTRE_SHARE = 224 / 256
 

@@ -1,7 +1,7 @@
 """Hydra composes every config. This is the way in from Python, and what the YAML files need."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -28,6 +28,15 @@ GROUPS = ("method", "dataset", "backbone", "trainer", "logger", "experiment")
 def choices(group: str) -> list[str]:
     names = (file.name for file in files("uda.conf").joinpath(group).iterdir())
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
+
+
+def default_experiment(given: Collection[str]) -> str:
+    """`best`, unless the keys that the user has `given` name a method or a single backbone."""
+    groups = {key.partition(".")[0] for key in given}
+    has_second = any(key.startswith("backbone.second") for key in given)
+    return (
+        "quick" if groups & {"method", "backbone", "second_opinion"} and not has_second else "best"
+    )
 
 
 def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -> DictConfig:

@@ -10,10 +10,10 @@ from typing import Any
 from hydra.utils import get_object
 
 from uda.data.domain import Domain, Task
-from uda.methods.added_terms import Term
 from uda.runs.config.code_hash import code_hash
 from uda.runs.config.committee import sized_committee
-from uda.runs.config.settings import MethodSettings, NetworkSettings, Settings
+from uda.runs.config.groups import MethodSettings, NetworkSettings
+from uda.runs.config.settings import Settings
 from uda.storage.atomic import encode
 
 Identity = dict[str, Any]
@@ -22,13 +22,14 @@ Identity = dict[str, Any]
 # behaviour, so that stored runs are still found. Method arguments at the class's default are left
 # out, so a changed default needs an upgrade of stored identities.
 SETTINGS = {
-    "dataset": (
-        *("name", "batch_size", "steps_per_epoch", "epoch_over"),
-        *("crop", "flip", "image_size", "holdout"),
-    ),
+    "dataset": ("name", "crop", "image_size"),
     "backbone": ("library", "name", "pretrained", "frozen"),
+}
+TRAINING_SETTINGS = {
+    "dataset": ("batch_size", "steps_per_epoch", "epoch_over", "flip", "holdout"),
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
+RECIPE_VERSION = 3  # Raise it when the recipe, or what it says of a run, changes.
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:
@@ -38,10 +39,10 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "seed": settings.seed,
         "selection": settings.selection,
     }
-    for group, names in SETTINGS.items():
-        identity |= {f"{group}.{name}": getattr(getattr(settings, group), name) for name in names}
-    identity |= _method_identity(settings.method)
-    identity |= {f"trainer.{name}": v for name, v in settings.trainer.changing_the_result.items()}
+    identity |= _values(settings, SETTINGS)
+    if not settings.method.is_recipe:
+        identity |= _values(settings, TRAINING_SETTINGS) | _method_identity(settings.method)
+        identity |= {f"trainer.{k}": v for k, v in settings.trainer.changing_the_result.items()}
     members = sized_committee(settings).values()
     saved, consulted = ([m for m in members if m.saved == kind] for kind in (True, False))
     where_set = {
@@ -57,6 +58,9 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         and settings.embedding,
         "dataset.augment": settings.dataset.augment,
         "dataset.augment.code": list(_own_code(settings.dataset.augment)),
+        "recipe": (settings.estimate or settings.method.is_recipe) and RECIPE_VERSION,
+        "dataset.classes": settings.reads_names and task.classes,
+        "dataset.prompt": settings.dataset.prompt,
         "dataset.unknown": settings.dataset.unknown,
         "dataset.protocol": settings.dataset.protocol_name,
         "estimate": settings.estimate and (" + ".join(map(_network, consulted)) or True),
@@ -90,11 +94,21 @@ def differences(old: Identity, new: Identity, defaults: Mapping[str, Any]) -> li
     ]
 
 
+def _values(settings: Settings, names: Mapping[str, tuple[str, ...]]) -> Identity:
+    return {
+        f"{group}.{name}": getattr(getattr(settings, group), name)
+        for group in names
+        for name in names[group]
+    }
+
+
 def _method_identity(method: MethodSettings) -> Identity:
     cls, defaults = method.cls, method.defaults
     given = {f"method.{name}": value for name, value in method.arguments.items()}
     identity = {key: value for key, value in given.items() if value != defaults[key]}
     if isinstance(identity.get("method.terms"), dict):
+        from uda.methods.added_terms import Term
+
         for name, value in identity.pop("method.terms").items():
             term, key = Term(name, value), f"method.terms.{name}"
             identity[key] = term.weight

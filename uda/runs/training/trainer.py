@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -14,10 +15,11 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 
 from uda.errors import UdaError
+from uda.networks.backbones.engines import has_bf16
 from uda.networks.backbones.sync_batch_norm import SynchronisedBackbone
-from uda.runs.config.settings import TrainerSettings
+from uda.runs.config.groups import TrainerSettings
 from uda.runs.devices import Placement
-from uda.runs.hardware import automatic_precision
+from uda.runs.training.cluster import cluster_environment
 from uda.storage.checkpoints import read_checkpoint, write_tensors
 
 
@@ -36,14 +38,10 @@ def build_trainer(
     callbacks: Sequence[Callback] = (),
     loggers: Sequence[Logger] = (),
     *,
-    is_light: bool = False,
+    precision: str = "32-true",
     trains_backbone: bool = True,
 ) -> Trainer:
-    """Heads and small images are light: too much so for half precision to repay its conversions."""
     distributed, on_gpu = placement.processes > 1, placement.accelerator == "cuda"
-    precision: str = chosen.precision
-    if precision == "auto":
-        precision = "32-true" if is_light else automatic_precision(placement.accelerator)
     arguments: dict[str, Any] = {
         "accelerator": placement.accelerator,
         "devices": placement.devices if on_gpu else len(placement.devices),
@@ -62,7 +60,7 @@ def build_trainer(
     ours: dict[str, list[Any]] = {
         "callbacks": list(callbacks),
         "logger": list(loggers),
-        "plugins": [placement.environment, AtomicCheckpointIO()],
+        "plugins": [cluster_environment(placement), AtomicCheckpointIO()],
     }
     try:
         arguments |= {name: _built(value) for name, value in chosen.further.items()}
@@ -76,6 +74,15 @@ def build_trainer(
     except (MisconfigurationException, InstantiationException, TypeError, ValueError) as error:
         given = ", ".join(f"trainer.{name}" for name in chosen.further) or "trainer"
         raise UdaError(f"Lightning refuses {given}: {' '.join(str(error).split())}") from error
+
+
+def automatic_precision(accelerator: str) -> str:
+    """bf16 where the hardware has instructions for it; emulated, it is slower than float32."""
+    if accelerator == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = accelerator == "cpu" and has_bf16()
+    return "bf16-mixed" if native else "32-true"
 
 
 def _ddp(on_gpu: bool) -> DDPStrategy:

@@ -18,7 +18,6 @@ from uda.features.cache import Embed
 from uda.functional.schedules import derive_seed
 from uda.functional.statistics import Statistics, draw_features
 from uda.inference.model import Model
-from uda.runs.assembly import content_order
 
 MAX_PER_CLASS = 60
 DRAWN, BORROWED = 0, 1
@@ -27,7 +26,6 @@ DRAWN, BORROWED = 0, 1
 @torch.no_grad()
 def recalled_source(model: Model, target: Domain, embed: Embed) -> Domain:
     statistics, samples = model.statistics.get("backbone"), []
-    target = target.subset(content_order(target))
     device = next(model.head.buffers(), next(model.head.parameters(), torch.empty(0))).device
     logits = model.head(embed(target.samples).features.to(device)).logits.cpu()
     confidence, predicted = logits.log_softmax(dim=1).max(dim=1)

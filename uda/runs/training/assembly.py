@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from uda.data import Domain, PairedDataModule, Preprocessing, Task
+from uda.data import PairedDataModule, Preprocessing, Task
 from uda.data.batches.augmentation import build_augmentation
 from uda.errors import UdaError
 from uda.features.cache import Embed
@@ -13,20 +13,11 @@ from uda.functional.schedules import derive_seed
 from uda.inference.model import Model
 from uda.methods import Method
 from uda.networks import Backbone
-from uda.runs.config.settings import (
-    BackboneSettings,
-    DatasetSettings,
-    MethodSettings,
-)
+from uda.runs.config.groups import BackboneSettings, DatasetSettings, MethodSettings
 
 log = logging.getLogger(__name__)
 
 MANY_CLASSES, MIN_SHOWN_PER_CLASS = 400, 75
-
-
-def content_order(domain: Domain) -> list[int]:
-    """Rows by their images' hashes, since the order of class folders would betray target labels."""
-    return sorted(range(len(domain)), key=lambda row: domain.samples[row].digest)
 
 
 def add_adapters(backbone: Backbone, chosen: BackboneSettings, seed: int) -> None:
@@ -44,12 +35,9 @@ def build_data(
     cache_dir: Path,
     cache_limit_gb: float,
 ) -> PairedDataModule:
-    def ordered(domain: Domain) -> Domain:
-        return domain.subset(content_order(domain))
-
     return PairedDataModule(
-        task.source and ordered(task.source),
-        ordered(task.target),
+        task.source,
+        task.target,
         target_test=task.target_test,
         target_labelled=task.target_labelled,
         classes=task.classes,
@@ -92,8 +80,7 @@ def warn_if_too_short(data: PairedDataModule, steps: int) -> None:
     if len(data.classes) > MANY_CLASSES and shown < MIN_SHOWN_PER_CLASS:
         log.warning(
             f"This run shows each of the {len(data.classes):,} classes only about {shown} times, "
-            "which is too few to learn them. With the quick recipe, add dataset.batch_size=128 "
-            "method.lr=0.6 method.weight_decay=0.0001. Otherwise raise trainer.max_epochs."
+            "which is too few to learn them. Raise trainer.max_epochs, or use method=recipe."
         )
 
 

@@ -1,0 +1,44 @@
+"""The settings that the commands share which run a saved model on images."""
+
+from typing import Any, Literal
+
+import torch
+
+from uda.data.images.decoding import Bands, Range
+from uda.data.readers.options import OPTIONS, ReadingOptions
+from uda.errors import UdaError
+from uda.inference.load import load
+from uda.inference.model import Model
+from uda.runs.config.fields import Group, Names, Place
+from uda.runs.devices import can_use
+
+
+class ImageOptions(ReadingOptions, Group):
+    """A model, and images to run it on."""
+
+    checkpoint: Place
+    images: Place
+    trust: Names = ()
+    skip_unreadable: bool = False
+    pixel_range: Range | None = None
+    bands: Bands | None = None
+    device: str = "auto"
+    embedding: Literal["auto", "float32"] = "auto"
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(include=set(OPTIONS))
+
+    def load_model(self) -> Model:
+        forced = None if self.embedding == "auto" else self.embedding
+        model = load(self.checkpoint, device=self.chosen_device, embedding=forced, trust=self.trust)
+        return model.decode_as(self.pixel_range, self.bands)
+
+    @property
+    def chosen_device(self) -> str:
+        gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+        known = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
+        if self.device not in known:
+            raise UdaError(f"device={self.device} is not one of {', '.join(known)}.")
+        device = self.device if self.device != "auto" else "cuda" if gpus else "cpu"
+        return device if device == "cpu" or can_use(device, self.device == "auto") else "cpu"

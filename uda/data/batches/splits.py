@@ -1,0 +1,44 @@
+"""A domain together with a network's inputs and its class numbers."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uda.data.batches.inputs import Inputs
+from uda.data.domain import Domain
+from uda.functional.schedules import sample_rows
+
+UNLABELLED = -1
+
+
+class Split(NamedTuple):
+    """`labels` [n] are class numbers, or −1 where there is none that the source knows."""
+
+    domain: Domain
+    inputs: Inputs
+    labels: Tensor
+
+    def sampled(self, limit: int) -> "Split":
+        if len(self.labels) <= limit:
+            return self
+        return self.subset(sample_rows(len(self.labels), limit).tolist())
+
+    def subset(self, rows: list[int]) -> "Split":
+        return Split(self.domain.subset(rows), self.inputs.subset(rows), self.labels[rows])
+
+
+def class_numbers(domain: Domain, classes: Sequence[str]) -> Tensor:
+    numbers: dict[str | None, int] = {name: row for row, name in enumerate(classes)}
+    return torch.tensor([numbers.get(label, UNLABELLED) for label in domain.labels])
+
+
+def given_answers(splits: Mapping[str, Split]) -> Tensor:
+    """For each target image [n], the class that the user gave it to train on, or −1."""
+    given: dict[bytes, int] = {}
+    if answered := splits.get("target_labelled"):
+        digests = (sample.digest for sample in answered.domain.samples)
+        given = dict(zip(digests, answered.labels.tolist(), strict=True))
+    samples = splits["target"].domain.samples
+    return torch.tensor([given.get(sample.digest, -1) if given else -1 for sample in samples])

@@ -1,0 +1,39 @@
+"""What all settings share: their types, and the messages for a wrong one."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from uda.data.readers.options import Patterns
+from uda.errors import UdaError, did_you_mean
+from uda.runs.config.compose import GROUPS
+
+Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
+Names = Patterns  # One, or several as [a,b].
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+def no_such_setting(parent: str, name: str, known: Sequence[str]) -> UdaError:
+    return UdaError(f"{parent}.{name} is not a setting.{did_you_mean(name, known, f'{parent}.')}")
+
+
+def explain(error: ValidationError) -> str:
+    """One line per setting. A union's alternatives add parts to the key, so it is cut to two."""
+    lines: dict[str, str] = {}
+    for problem in error.errors():
+        depth = 2 if problem["loc"][0] in (*GROUPS, "second_opinion") else 1
+        key = ".".join(map(str, problem["loc"][:depth]))
+        reason = problem["msg"].removeprefix("Value error, ")
+        line = f"{key}={problem['input']}: {reason[0].lower()}{reason[1:]}."
+        if problem["type"] == "extra_forbidden":
+            line = f"{key} is not a setting. `uda train --cfg job` lists them."
+        if problem["type"] == "missing":
+            line = f"{key} needs a value."
+        lines.setdefault(key, line)
+    return "\n".join(lines.values())

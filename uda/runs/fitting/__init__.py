@@ -1,0 +1,1 @@
+"""Running the recipe, which fits a head in closed form and needs no Trainer."""

@@ -1,0 +1,116 @@
+"""From a run's splits to the recipe's task. The target's scoring labels are not read."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from uda.data.batches.splits import Split
+from uda.errors import UdaError
+from uda.features.class_names import has_text_tower, name_features
+from uda.features.views import Frozen
+from uda.functional.statistics import Statistics
+from uda.inference.model import Model
+from uda.recipe.task import NO_ROWS, Task, View
+from uda.runs.job import Job
+
+
+def recipe_task(
+    job: Job,
+    splits: Mapping[str, Split],
+    features_of: Callable[[Split], Tensor],
+    saved: Sequence[Frozen],
+) -> tuple[Task, list[str]]:
+    """`features_of` gives the `saved` members' features side by side.
+
+    Also returns the key under which a model keeps each view's statistics.
+    """
+    classes, consulted = list(job.task.classes or ()), job.consulted_features()
+    widths = [member.width for member in saved]
+
+    def by_view(split: Split | None, joint: Tensor | None = None) -> list[Tensor | None]:
+        if split is None:
+            return [None] * (len(saved) + len(job.consulted))
+        joint = features_of(split) if joint is None else joint
+        return [*joint.split(widths, dim=1), *consulted.by_view(split.domain.samples)]
+
+    source, outside = splits["source"] if job.task.source else None, _outside_the_target(splits)
+    target = features_of(splits["target"])
+    networks = [*saved, *(view.network for view in job.consulted)]
+    keys = [f"member {number}" for number in range(len(saved))]
+    keys += [f"second_opinion {view.network.fingerprint()}" for view in job.consulted]
+    remembered = _statistics(job.recalled, classes, widths)
+    rows = by_view(splits["target"], target), by_view(source), by_view(outside)
+    views = {
+        key: View(*own, statistics=remembered.get(key), saved=number < len(saved))  # type: ignore[misc]
+        for number, (key, *own) in enumerate(zip(keys, *rows, _names(job, networks), strict=True))
+    }
+    if remembered:  # A consulted member that the model knows nothing of has nothing to say.
+        views = {key: view for key, view in views.items() if view.statistics}
+    task = Task(
+        list(views.values()),
+        classes,
+        labels=source.labels if source else NO_ROWS,
+        groups=torch.tensor([sample.group for sample in source.domain.samples]) if source else None,
+        outside_labels=outside.labels if outside else NO_ROWS,
+        unknown=job.settings.dataset.unknown,
+        earlier=logits_of(job.recalled, target, classes) if job.recalled else None,
+    )
+    return task, list(views)
+
+
+@torch.no_grad()
+def logits_of(model: Model, features: Tensor, classes: Sequence[str]) -> Tensor:
+    """Its backbone's features [n, d] → logits [n, K] of `classes`, −inf for one that it lacks."""
+    if not set(model.classes) & set(classes):
+        raise UdaError("dataset.class_map leaves none of the model's classes. Leave it out.")
+    logits = model.head.cpu()(features).logits
+    numbers = {name: number for number, name in enumerate(model.classes)}
+    padded = torch.cat([logits, torch.full((len(logits), 1), -torch.inf)], dim=1)
+    return padded[:, [numbers.get(name, -1) for name in classes]]
+
+
+def _outside_the_target(splits: Mapping[str, Split]) -> Split | None:
+    if not (answered := splits.get("target_labelled")):
+        return None
+    inside = {sample.digest for sample in splits["target"].domain.samples}
+    rows = [row for row, s in enumerate(answered.domain.samples) if s.digest not in inside]
+    return answered.subset(rows) if rows else None
+
+
+def _names(job: Job, networks: Sequence[Frozen]) -> list[Tensor | None]:
+    dataset, classes = job.settings.dataset, list(job.task.classes or ())
+    if not job.settings.reads_names:
+        return [None] * len(networks)
+    if not any(map(has_text_tower, networks)):
+        raise UdaError(
+            "Class names are read by SigLIP, which this run does not have. Use experiment=best or "
+            "backbone=siglip_base, or leave out dataset.classes and dataset.prompt."
+        )
+    known = classes[:-1] if dataset.unknown else classes
+    return [
+        name_features(network, known, dataset.prompt, job.space)
+        if has_text_tower(network)
+        else None
+        for network in networks
+    ]
+
+
+def _statistics(
+    model: Model | None, classes: list[str], widths: list[int]
+) -> dict[str, Statistics]:
+    """A trained model has those of its whole backbone, whose columns are its members'."""
+    if not model or classes[: len(model.known_classes)] != model.known_classes:
+        return {}
+    known = len(model.known_classes)
+    found = {key: own for key, own in model.statistics.items() if key != "backbone"}
+    if "member 0" not in found and (whole := model.statistics.get("backbone")):
+        parts = zip(whole["means"].split(widths, 1), whole["spread"].split(widths, 1), strict=True)
+        for number, (means, spread) in enumerate(parts):
+            found[f"member {number}"] = {**whole, "means": means, "spread": spread}
+    if "member 0" not in found or not found["member 0"]["counts"].any():
+        return {}
+    return {
+        key: {**own, "counts": own["counts"][:known], "means": own["means"][:known]}
+        for key, own in found.items()
+    }

@@ -1,0 +1,1 @@
+"""What a finished run leaves: its result, its predictions, its questions and its audit."""

@@ -1,0 +1,207 @@
+"""The end of a run: its predictions, its questions and, last, its result."""
+
+import json
+import logging
+import math
+import platform
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uda.data.batches.splits import Split, given_answers
+from uda.evaluation import metrics
+from uda.evaluation.diagnostics import MAX_ROWS, lemma_terms
+from uda.evaluation.scores import BLOCK_ROWS, has_collapsed
+from uda.functional.schedules import sample_rows
+from uda.networks.heads import Outputs
+from uda.recipe.findings import Findings, cannot_tell
+from uda.recipe.suspects import Suspects
+from uda.runs.job import Job, content_order
+from uda.runs.outputs.questions import write_questions
+from uda.runs.outputs.thumbnails import extreme_examples
+from uda.storage.atomic import write_atomically
+from uda.storage.checkpoints import write_tensors
+from uda.storage.csv_files import write_csv
+from uda.storage.upgrade import FORMAT_VERSION
+
+log = logging.getLogger(__name__)
+
+PACKAGES = "uda-lightning", "torch", "torchvision", "lightning", "timm", "transformers"
+NOT_ASKED = cannot_tell("No estimate was asked for. Add estimate=true to get one.")
+
+OutputsFor = Callable[[str], Outputs]
+
+
+@dataclass
+class Ending:
+    """What a run has found. `source` holds the model's outputs on some of it, and their labels.
+
+    `comparison` is source only's scores and target classes [n]. `review` are the target's rows to
+    ask about. `columns` [n] join predictions.csv, and `diagnosed` is what the method diagnoses.
+    """
+
+    splits: Mapping[str, Split]
+    outputs_for: OutputsFor
+    source: tuple[Outputs, Tensor] | None
+    source_accuracy: float | None
+    comparison: tuple[dict[str, Any], Tensor] | None
+    findings: Findings
+    review: list[int]
+    suspects: Suspects | None
+    columns: dict[str, Tensor] = field(default_factory=dict)
+    diagnosed: dict[str, Any] = field(default_factory=dict)
+
+    def source_sample(self) -> tuple[Outputs, Tensor]:
+        target = self.outputs_for("target")
+        nothing = Outputs(target.logits[:0], (target.features[:0],)), torch.zeros(0).long()
+        return self.source or nothing
+
+    def scores(self) -> dict[str, Any]:
+        """Every rank calls this, since all share the passes."""
+        closing = metrics.closing_scores(self.splits, self.outputs_for, self.source_sample()[0])
+        return {**metrics.measure(self.splits, self.outputs_for), **closing}
+
+
+def compare(outputs_for: OutputsFor, splits: Mapping[str, Split]) -> tuple[dict[str, Any], Tensor]:
+    """Another model's scores, and its classes [n] for the target."""
+    absent = dict.fromkeys(("target_accuracy", "source_validation_accuracy"))
+    scores = metrics.measure(splits, outputs_for)
+    return absent | scores, outputs_for("target").logits.argmax(dim=1)
+
+
+def write_results(
+    job: Job,
+    ending: Ending,
+    scores: Mapping[str, Any],
+    described: Mapping[str, Any],
+    epochs: Sequence[Mapping[str, float]],
+) -> None:
+    """`described` is what the result says of the model, and `epochs` are the logged rows."""
+    details = _details(job, ending)
+    _write_predictions(job, details, ["confidence", *ending.columns])
+    details |= write_questions(
+        job, ending.splits, ending.outputs_for("target"), details, ending.review, ending.suspects
+    )
+    write_tensors(job.folder.diagnostics, details)
+    result = {"format_version": FORMAT_VERSION, **described, **job.description()}
+    result["versions"] = {"python": platform.python_version()} | {p: version(p) for p in PACKAGES}
+    result |= _accuracies(scores, details, epochs)
+    result |= (ending.findings if job.settings.estimate else NOT_ASKED)._asdict()
+    result |= _diagnoses(job, ending, details)
+    _warn(result, ending.source_accuracy)
+    result["seconds"] = round(time.monotonic() - job.started, 1)
+    write_atomically(job.folder.result, json.dumps(result, indent=2) + "\n")
+
+
+def _details(job: Job, ending: Ending) -> dict[str, Any]:
+    """What the figures and the report need, so that they need neither the data nor the model."""
+    splits, classes, target = (
+        ending.splits,
+        list(job.task.classes or ()),
+        ending.outputs_for("target"),
+    )
+    surest = (block.softmax(dim=1).max(dim=1) for block in target.logits.split(BLOCK_ROWS))
+    confidence, predictions = map(torch.cat, zip(*surest, strict=True))
+    answers = given_answers(splits)
+    is_overruled = (answers >= 0) & (answers != predictions)  # The user's word stands.
+    confidence, predictions = (
+        confidence.masked_fill(is_overruled, 1),
+        answers.where(is_overruled, predictions),
+    )
+    (source, labels), rows = ending.source_sample(), sample_rows(len(predictions), MAX_ROWS)
+    every_label = splits["source"].labels if "source" in splits else labels
+    details = {
+        **ending.diagnosed,
+        **ending.columns,
+        "classes": classes,
+        "source_features": source.features.half(),
+        "source_labels": labels,
+        "source_counts": every_label.bincount(minlength=len(classes)),
+        "target_features": target.features[rows].half(),
+        "target_rows": rows,
+        "target_labels": splits["target"].labels,
+        "predictions": predictions,
+        "confidence": confidence,
+        "batch_size": job.settings.dataset.batch_size,
+        "examples": extreme_examples(
+            splits["target"].domain, predictions, confidence, len(classes)
+        ),
+    }
+    if scored := metrics.scored_split(splits):
+        logits = ending.outputs_for(scored).logits
+        details["confusion"] = metrics.confusion_matrix(logits, splits[scored].labels)
+    return details
+
+
+def _write_predictions(job: Job, details: Mapping[str, Any], columns: list[str]) -> None:
+    input_order = torch.tensor(content_order(job.task.target)).argsort()
+    paths = (sample.path for sample in job.task.target.samples)
+    names = (details["classes"][number] for number in details["predictions"][input_order].tolist())
+    values = (details[name].cpu()[input_order].tolist() for name in columns)
+    rows = zip(paths, names, *values, strict=True)
+    write_csv(job.folder.predictions, ["path", "prediction", *columns], rows)
+
+
+def _accuracies(
+    scores: Mapping[str, Any], details: Mapping[str, Any], epochs: Sequence[Mapping[str, float]]
+) -> dict[str, Any]:
+    accuracies = "target_accuracy", "target_mean_class_accuracy"
+    result: dict[str, Any] = dict.fromkeys((*accuracies, "source_validation_accuracy")) | dict(
+        scores
+    )
+    for name in accuracies:
+        result[f"oracle_{name}"] = max((row[name] for row in epochs if name in row), default=None)
+    result["per_class_accuracy"] = None
+    if "confusion" in details:
+        recalls = metrics.class_accuracies(details["confusion"]).tolist()
+        pairs = zip(details["classes"], recalls, strict=True)
+        result["per_class_accuracy"] = {name: v for name, v in pairs if not math.isnan(v)}
+    return result
+
+
+def _diagnoses(job: Job, ending: Ending, details: Mapping[str, Any]) -> dict[str, Any]:
+    target, predictions = ending.outputs_for("target"), details["predictions"]
+    numbers = {name: value for name, value in ending.diagnosed.items() if isinstance(value, float)}
+    result: dict[str, Any] = {
+        "source_only": None,
+        "suspects": ending.suspects.doubted if ending.suspects else None,
+        "collapsed": has_collapsed(target.logits),
+        "diagnostics": lemma_terms(*ending.source_sample(), target) | numbers,
+    }
+    if ending.comparison:
+        scores, theirs = ending.comparison
+        changed = int((theirs != predictions).sum())
+        result["source_only"] = scores | {
+            "predictions_changed": changed,
+            "predictions": len(theirs),
+        }
+    if job.settings.dataset.unknown:
+        result |= metrics.unknown_scores(
+            predictions, details.get("confusion"), len(details["classes"])
+        )
+    return result
+
+
+def _warn(result: dict[str, Any], source_accuracy: float | None) -> None:
+    """Of a collapse, and of a model that is nearer to guessing than to right on its source."""
+    classes, held_out = len(result["classes"]), result["source_validation_accuracy"]
+    if result["collapsed"] and result["estimated_accuracy"] is None:
+        log.warning(
+            f"Predictions have collapsed onto about {result['effective_classes']:.1f} of the "
+            f"{classes} classes. Unless the target really holds so few, distrust this model, and "
+            "compare it with method=source_only."
+        )
+    accuracy = source_accuracy if held_out is None else held_out
+    if accuracy is not None and accuracy < (1 + 1 / classes) / 2:
+        message = (
+            f"The model is right on only {accuracy:.0%} of the source's own images, so distrust it "
+            "on the target. Check the labels, and that no crop or flip hides what they depend on."
+        )
+        log.warning(message)
+        result["verdict_reasons"] = [*result["verdict_reasons"], message]
+        result["verdict"] = "check" if result["verdict"] == "reliable" else result["verdict"]

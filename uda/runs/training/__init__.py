@@ -1,0 +1,1 @@
+"""Training a method with Lightning."""

@@ -1,0 +1,91 @@
+"""After the last step: the trained model's outputs, and what the recipe makes of them."""
+
+import functools
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uda.data.batches.splits import given_answers
+from uda.evaluation.diagnostics import MAX_ROWS, error_rate
+from uda.functional.schedules import sample_rows
+from uda.functional.statistics import Statistics, class_statistics
+from uda.methods import Method
+from uda.networks import Outputs
+from uda.recipe.findings import cannot_tell
+from uda.recipe.learning import POOL, study
+from uda.recipe.review import review_order
+from uda.runs.fitting.inputs import recipe_task
+from uda.runs.job import Job
+from uda.runs.outputs.results import Ending, OutputsFor, compare
+
+MAX_PER_CLASS = 200
+NO_SOURCE = cannot_tell("There are no source images to check the model against.")
+
+
+def end_training(job: Job, method: Method, source_only: Method | None) -> Ending:
+    """Every rank calls this: all share the passes, with no autocast, as in `uda predict`."""
+    splits, answers = method.data.splits, given_answers(method.data.splits)
+    # First, so that the two models' outputs are never held together.
+    comparison = compare(_outputs_of(source_only, method), splits) if source_only else None
+    outputs_for = _outputs_of(method, method)
+    target, statistics = outputs_for("target"), _source_statistics(job, method)
+    findings, suspects = NO_SOURCE, None
+    if job.settings.estimate and (job.task.source or method.backbone.frozen):
+        task, keys = recipe_task(
+            job,
+            splits,
+            lambda split: method.backbone_features(split.inputs),
+            method.backbone.members,
+        )
+        studied = study(task)
+        findings, review = studied.judge(target.logits.argmax(dim=1), answers)
+        statistics |= dict(zip(keys, studied.statistics(studied.learn(answers)), strict=True))
+        suspects = studied.suspects
+    else:
+        review = _least_sure(target, answers)
+    method.stored_extras = {"has_unknown": method.data.has_unknown, "statistics": statistics}
+    source = None
+    if "source" in splits:
+        sample = splits["source"].sampled(MAX_ROWS)
+        source = method.evaluate(sample.inputs), sample.labels
+    accuracy = 1 - error_rate(source[0].logits, source[1]) if source and job.task.source else None
+    columns, diagnosed = method.prediction_columns(target), method.diagnose(target)
+    return Ending(
+        splits,
+        outputs_for,
+        source,
+        accuracy,
+        comparison,
+        findings,
+        review,
+        suspects,
+        columns,
+        diagnosed,
+    )
+
+
+def _outputs_of(model: Method, method: Method) -> OutputsFor:
+    return functools.cache(lambda name: model.evaluate(method.data.splits[name].inputs))
+
+
+def _least_sure(target: Outputs, answers: Tensor) -> list[int]:
+    """The rows to review, by the model's own doubt."""
+    rows = sample_rows(len(answers), POOL)
+    features = F.normalize(target.features[rows] - target.features[rows].mean(dim=0))
+    answered = (answers[rows] >= 0).nonzero().squeeze(1)
+    return rows[review_order(features, target.logits[rows].softmax(dim=1), answered)].tolist()
+
+
+def _source_statistics(job: Job, method: Method) -> dict[str, Statistics]:
+    """Those of the whole backbone, from which a later training draws its source."""
+    if job.recalled:
+        inherited = job.recalled.statistics.get("backbone")
+        return {"backbone": inherited} if inherited and method.backbone.frozen else {}
+    if not job.settings.save_model:
+        return {}
+    source = method.data.splits["source"]
+    by_class = ((source.labels == number).nonzero() for number in range(method.num_classes))
+    rows = torch.cat([own[:MAX_PER_CLASS, 0] for own in by_class])
+    features = method.backbone_features(source.inputs.subset(rows.tolist()))
+    return {"backbone": class_statistics(features, source.labels[rows], method.num_classes)}
