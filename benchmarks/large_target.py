@@ -20,7 +20,7 @@ from PIL import Image
 from torch import nn
 
 import uda
-from uda.commands.tuning import tune_process
+from uda.commands.processes.tuning import tune_process
 from uda.data import Domain, Sample
 from uda.data.batches.inputs import Features
 from uda.data.checks import match_classes

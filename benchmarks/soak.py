@@ -50,7 +50,13 @@ FAULTS = "broken files", "stray processes", "different results", "false successe
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
     [
-        *("uda.api", "uda.commands.train", "uda.commands.ranks", "uda.reports.files", "timm"),
+        *(
+            "uda.api",
+            "uda.commands.train",
+            "uda.commands.processes.ranks",
+            "uda.reports.files",
+            "timm",
+        ),
         *("sklearn.cluster", "transformers.models.dinov2.modeling_dinov2"),
         "transformers.models.auto.image_processing_auto",
     ]

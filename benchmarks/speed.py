@@ -22,7 +22,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 from timing import Row, seconds
 
-from uda.commands.tuning import tune_process
+from uda.commands.processes.tuning import tune_process
 from uda.runs.training.trainer import automatic_precision
 
 PARTS = (

@@ -15,7 +15,7 @@ from digit_folders import write_class_folders
 from timing import Row, now, seconds, spread
 
 import uda
-from uda.commands.tuning import tune_process
+from uda.commands.processes.tuning import tune_process
 from uda.methods import RSDA
 
 SIZES = 4_000, 40_000

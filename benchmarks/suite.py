@@ -12,7 +12,7 @@ from stress_domains import images_in, write_domains
 from tabulate import tabulate
 
 import uda
-from uda.commands.tuning import tune_process
+from uda.commands.processes.tuning import tune_process
 from uda.storage.run_files import RunFiles, read_json
 
 

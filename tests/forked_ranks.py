@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from lightning.pytorch.utilities import rank_zero_only
 
 from uda.callbacks.stopping import STOP_SIGNALS
-from uda.commands import ranks, worker
+from uda.commands.processes import ranks, worker
 
 
 def fork_ranks():

@@ -6,7 +6,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from support import command, write_images
 
-from uda.commands.overrides import split_arguments
+from uda.commands.parsing.overrides import split_arguments
 
 
 def values(*arguments):

@@ -169,7 +169,8 @@ def test_two_processes_reach_one_result(trained):
 
 def test_each_step_imports_only_what_it_needs():
     def imported(*args):
-        code = "import sys, atexit; atexit.register(lambda: print('>', *sys.modules)); import uda.__main__"
+        code = "import sys, atexit; atexit.register(lambda: print('>', *sys.modules))"
+        code += "; import uda.__main__"
         out = subprocess.run(
             [sys.executable, "-c", code, *args], capture_output=True, text=True
         ).stdout

@@ -4,8 +4,8 @@ import os
 import re
 
 from uda.commands import train
-from uda.commands.job import run_job
-from uda.commands.overrides import VALUE_FLAGS, literal
+from uda.commands.parsing.overrides import VALUE_FLAGS, literal
+from uda.commands.processes.job import run_job
 from uda.errors import UdaError
 from uda.runs.config.compose import default_experiment
 

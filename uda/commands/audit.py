@@ -5,7 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from uda.commands.options import parse_options, with_folder_as
+from uda.commands.parsing.options import parse_options, with_folder_as
 from uda.runs.config.fields import Group, Place
 from uda.runs.outputs.audit import audit
 from uda.storage.run_files import RunFiles

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from uda.commands.image_options import ImageOptions
-from uda.commands.options import parse_options
-from uda.commands.overrides import unquoted
-from uda.commands.tuning import tune_process
+from uda.commands.parsing.image_options import ImageOptions
+from uda.commands.parsing.options import parse_options
+from uda.commands.parsing.overrides import unquoted
+from uda.commands.processes.tuning import tune_process
 from uda.data import Preprocessing, read_domain
 from uda.data.images.decoding import Decoding
 from uda.errors import UdaError

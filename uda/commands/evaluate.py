@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from uda.commands.image_options import ImageOptions
-from uda.commands.options import parse_options
-from uda.commands.tuning import tune_process
+from uda.commands.parsing.image_options import ImageOptions
+from uda.commands.parsing.options import parse_options
+from uda.commands.processes.tuning import tune_process
 from uda.data import Task, read_domain
 from uda.data.summary import describe
 from uda.inference.evaluate import score

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from uda.commands.options import parse_options
+from uda.commands.parsing.options import parse_options
 from uda.errors import UdaError
 from uda.inference.export import agreement, check_exportable, export
 from uda.inference.load import load

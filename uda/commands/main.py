@@ -4,8 +4,8 @@ import sys
 from importlib.metadata import version
 
 from uda.commands.console import configure_console, print_error
-from uda.commands.starting import import_for_good
-from uda.commands.usage import COMMANDS, usage
+from uda.commands.parsing.usage import COMMANDS, usage
+from uda.commands.processes.starting import import_for_good
 from uda.errors import UdaError
 
 

@@ -11,10 +11,10 @@ from typing import Literal
 import torch.distributed as dist
 
 from uda.arguments import Count
-from uda.commands.image_options import ImageOptions
-from uda.commands.options import parse_options
-from uda.commands.ranks import on_ranks
-from uda.commands.tuning import tune_process
+from uda.commands.parsing.image_options import ImageOptions
+from uda.commands.parsing.options import parse_options
+from uda.commands.processes.ranks import on_ranks
+from uda.commands.processes.tuning import tune_process
 from uda.data.images.faults import SHOWN_FAULTS
 from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp

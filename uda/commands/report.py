@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from uda.commands.options import parse_options, with_folder_as
+from uda.commands.parsing.options import parse_options, with_folder_as
 from uda.errors import UdaError
 from uda.reports.latex import as_latex
 from uda.reports.page import png

@@ -16,9 +16,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from uda.commands.job import run_job
-from uda.commands.overrides import split_arguments
-from uda.commands.sweep import Sweep
+from uda.commands.parsing.overrides import split_arguments
+from uda.commands.processes.job import run_job
+from uda.commands.processes.sweep import Sweep
 from uda.errors import UdaError
 from uda.runs.config.compose import GROUPS, choices, compose, in_short
 from uda.runs.config.own_files import own_files_first
@@ -69,7 +69,7 @@ def _housekeeping() -> list[str]:
         "hydra/job_logging=none",
         "hydra/hydra_logging=none",
         f"hydra.sweep.dir='${{runs_root}}/.sweeps/{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}'",
-        "+hydra.callbacks.sweep._target_=uda.commands.sweep.Sweep",
+        "+hydra.callbacks.sweep._target_=uda.commands.processes.sweep.Sweep",
     ]
 
 

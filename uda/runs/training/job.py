@@ -163,7 +163,7 @@ class Training:
         return data
 
     def _precision(self, begun: Mapping[str, Any]) -> str:
-        """Narrow heads and small images are too light for half precision to repay its conversions."""
+        """Narrow heads and small images are too light to repay half precision's conversions."""
         settings, accelerator = self.job.settings, self.job.placement.accelerator
         if settings.trainer.precision != "auto":
             return settings.trainer.precision

@@ -11,8 +11,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from uda.commands.console import configure_console, is_first_rank, print_error
-from uda.commands.starting import import_for_good
-from uda.commands.sweep import record_outcome
+from uda.commands.processes.starting import import_for_good
+from uda.commands.processes.sweep import record_outcome
 from uda.errors import Stopped, UdaError
 from uda.reports.summary import verdict_lines
 from uda.runs.config.compose import resolved
@@ -75,7 +75,9 @@ def _train(config: dict[str, Any]) -> "Run":
 
     settings = Settings.parse(config)
     if settings.trainer.devices != 1 and (placement := place(settings.trainer)).needs_processes:
-        return import_for_good("uda.commands.ranks").train_on_ranks(config, placement.processes)
+        return import_for_good("uda.commands.processes.ranks").train_on_ranks(
+            config, placement.processes
+        )
     # Outside training there is nothing to save, but a sweep and a tracker still have to close.
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
@@ -84,7 +86,7 @@ def _train(config: dict[str, Any]) -> "Run":
 
 
 def _prepare_the_process() -> None:
-    import_for_good("uda.commands.tuning").tune_process()
+    import_for_good("uda.commands.processes.tuning").tune_process()
 
 
 def _stop(number: int, frame: Any) -> None:

@@ -64,7 +64,7 @@ def _supervise(mailbox: Path, count: int) -> tuple[list[int], list[int]]:
 
     handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
     try:
-        command = [sys.executable, "-m", "uda.commands.worker", str(mailbox)]
+        command = [sys.executable, "-m", "uda.commands.processes.worker", str(mailbox)]
         for environment in _environments(count):
             if not received:
                 ranks.append(subprocess.Popen(command, env=environment, stdin=subprocess.PIPE))

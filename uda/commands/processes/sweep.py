@@ -14,7 +14,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
 
 from uda.commands.console import is_first_rank, print_error
-from uda.commands.overrides import literal
+from uda.commands.parsing.overrides import literal
 from uda.errors import UdaError
 from uda.evaluation.objectives import require_label_free
 from uda.storage.atomic import write_atomically

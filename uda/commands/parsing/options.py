@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from uda.commands.overrides import unquoted
+from uda.commands.parsing.overrides import unquoted
 from uda.data.readers.options import OPTIONS
 from uda.errors import UdaError
 from uda.runs.config.fields import Group, explain

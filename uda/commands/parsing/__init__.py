@@ -1,0 +1,1 @@
+"""From what is typed to settings, and the text of --help."""

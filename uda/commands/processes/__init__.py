@@ -1,0 +1,1 @@
+"""The processes that commands work in: jobs, sweeps, ranks, and their start-up."""
