@@ -14,7 +14,7 @@ def put_observers_last(trainer: Trainer) -> None:
     """Lightning's checkpoints and early stopping follow even those, whose scores they may read."""
 
     def turn(callback: Callback) -> int:
-        kinds = _MethodsTurn, Observer, (Checkpoint, EarlyStopping)
+        kinds: tuple[Any, ...] = _MethodsTurn, Observer, (Checkpoint, EarlyStopping)
         return next((n for n, kind in enumerate(kinds, 1) if isinstance(callback, kind)), 0)
 
     given: list[Callback] = trainer.callbacks  # type: ignore[attr-defined]

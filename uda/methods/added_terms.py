@@ -57,7 +57,9 @@ class Term:
 
     def __init__(self, name: str, value: float | Mapping[str, Any]) -> None:
         self.name = name
-        self.options = dict(value) if isinstance(value, Mapping) else {"weight": value}
+        self.options: dict[str, Any] = (
+            dict(value) if isinstance(value, Mapping) else {"weight": value}
+        )
         self.weight, self.path = self.options.pop("weight"), self.options.pop("_target_", None)
         self.title = name if self.path else TERMS[name][0]
 

@@ -116,7 +116,7 @@ def in_table_order(runs: Sequence[Record]) -> dict[str, Row]:
         size = len(run.result["method_defaults"])
         return run.described, size, run.result["method"], -changed, run.result["title"]
 
-    rows = {}
+    rows: dict[Any, Any] = {}
     for own in sorted(grouped(runs, lambda run: run.variant).values(), key=position):
         ranks = {s: list(map(by_value, v.values())) for s, v in swept_values(own).items()}
         by_settings = grouped(own, lambda run: run.settings)
@@ -139,7 +139,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
 
 
 def _flat(values: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         is_nested = isinstance(value, dict)
         flat |= _flat({f"{key}.{k}": v for k, v in value.items()}) if is_nested else {key: value}

@@ -82,7 +82,7 @@ def _plot(content: Panels, ylabel: str, xlabel: str | None) -> Figure:
     titles = sorted(content)[:MAX_PANELS]
     every_name = list(dict.fromkeys(name for lines in content.values() for name in lines))
     names = every_name[:MAX_LINES]
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         name: {"color": f"C{number % 10}", "ls": DASHES[number // 10], "marker": "."}
         for number, name in enumerate(names)
     }

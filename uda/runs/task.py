@@ -29,6 +29,7 @@ def load_task(
     earlier = earlier or {}
     dataset = settings.dataset.model_copy(update=earlier.get("dataset"))
     given = dataset.model_dump(include=set(SharedOptions.model_fields))
+    dataset.exclude = (*dataset.exclude, *earlier.get("exclude", ()))
     shared = Reading(**given, cache_dir=settings.cache)
     lists = (dataset.model_extra or {}).get("lists", {})
     with reading_as(shared):

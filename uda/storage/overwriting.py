@@ -76,7 +76,8 @@ def refuse_writing_among_images(output: Path, runs: Iterable[RunFiles]) -> None:
 
 def _image_folders(run: RunFiles) -> list[Path]:
     """Those that the run names, and the one that holds its target, which a list does not name."""
-    dataset, folders = run.read_config()["dataset"] if run.config.exists() else {}, []
+    dataset = run.read_config()["dataset"] if run.config.exists() else {}
+    folders: list[str | None] = []
     for name in ("source", "target", "target_test", "target_labelled"):
         given = dataset.get(name)
         folders += given if isinstance(given, list) else [given]

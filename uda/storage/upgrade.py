@@ -21,6 +21,7 @@ MOVED = {
     },
 }
 FULL_RANGES = {"integer_range": (0, 65535), "float_range": (0, 1)}
+ONCE_PASSED_OVER = "*.[mM][pP][oO]", "*.[dD][cC][mM]", "*.[dD][iI][cC][oO][mM]"
 CENTRE_SHARE = 224 / 256
 # Format 1 stored the names of whichever transformers wrote it. An older one knows no later names.
 EARLIER_TENSOR_NAMES = (
@@ -88,16 +89,20 @@ def comparable(today: Mapping[str, Any], stored: Mapping[str, Any]) -> Stored:
 def readings(stored: Mapping[str, Any]) -> list[Stored]:
     """The ways in which a stored run's release may have read its data, beside today's.
 
-    Each holds settings of the dataset, its `decoding`, and whether the target's labels were read.
+    Each holds settings of the `dataset`, its `decoding`, patterns to `exclude`, and whether the
+    target's labels were read.
     """
     if is_current(stored):
         return []
-    stacks = {"first_page": True}
-    if version_of(stored) == 2:
-        return [{"dataset": {}, "decoding": stacks, "target_labels": True}]
-    plain = {"dataset": {"labels_as_written": True, "class_level": "first"}}
+    decoding: Stored = {"first_page": True}
+    settings: list[Stored] = [{}, {"labels_as_written": True}]
+    if version_of(stored) == 1:
+        decoding |= FULL_RANGES
+        settings = [{"labels_as_written": True, "class_level": "first"}]
     return [
-        plain | {"decoding": stacks | FULL_RANGES, "target_labels": are_read}
+        {"dataset": own, "decoding": decoding, "exclude": exclude, "target_labels": are_read}
+        for own in settings
+        for exclude in ((), ONCE_PASSED_OVER)
         for are_read in (True, False)
     ]
 
@@ -106,7 +111,7 @@ def result(stored: Mapping[str, Any]) -> Stored:
     if version_of(stored) > 1:
         return dict(stored)
     reason = "An earlier release made this run, without an estimate. A new run_dir gives one."
-    absent = {"estimated_accuracy": None, "estimated_accuracy_range": None, "classes": []}
+    absent: Stored = {"estimated_accuracy": None, "estimated_accuracy_range": None, "classes": []}
     return absent | {"verdict": "check", "verdict_reasons": [reason]} | dict(stored)
 
 

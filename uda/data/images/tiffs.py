@@ -96,7 +96,7 @@ class _Pages:
             return self.tiff.asarray().reshape(shape)
         if not self.is_plain:
             image = _as_pillow_shows(self.pages[number])
-            return np.atleast_3d(image.convert("L" if self.samples == 1 else "RGB"))
+            return np.atleast_3d(np.asarray(image.convert("L" if self.samples == 1 else "RGB")))
         if self.is_truncated:
             self.tiff.filehandle.seek(first.dataoffsets[0] + number * first.nbytes)
             stored = self.tiff.filehandle.read_array(

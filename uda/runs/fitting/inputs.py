@@ -28,7 +28,7 @@ def recipe_task(
     classes, consulted = list(job.task.classes or ()), job.consulted_features()
     widths = [member.width for member in saved]
 
-    def by_view(split: Split | None, joint: Tensor | None = None) -> list[Tensor | None]:
+    def by_view(split: Split | None, joint: Tensor | None = None) -> list[Any]:
         if split is None:
             return [None] * (len(saved) + len(job.consulted))
         joint = features_of(split) if joint is None else joint
@@ -40,10 +40,17 @@ def recipe_task(
     keys = [f"member {number}" for number in range(len(saved))]
     keys += [f"second_opinion {view.network.fingerprint()}" for view in job.consulted]
     remembered = _statistics(job.recalled, classes, widths)
-    rows = by_view(splits["target"], target), by_view(source), by_view(outside)
+    targets, sources, outsides = (
+        by_view(splits["target"], target),
+        by_view(source),
+        by_view(outside),
+    )
+    names = _names(job, networks)
     views = {
-        key: View(*own, statistics=remembered.get(key), saved=number < len(saved))  # type: ignore[misc]
-        for number, (key, *own) in enumerate(zip(keys, *rows, _names(job, networks), strict=True))
+        key: View(
+            targets[n], sources[n], outsides[n], names[n], remembered.get(key), n < len(saved)
+        )
+        for n, key in enumerate(keys)
     }
     if remembered:  # A consulted member that the model knows nothing of has nothing to say.
         views = {key: view for key, view in views.items() if view.statistics}

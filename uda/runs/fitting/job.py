@@ -125,7 +125,7 @@ class Fitting:
 
     def _module(self, head: fitted.Head) -> Head:
         """At unit length, each of m members' features has the length 1/√m."""
-        linear = nn.Linear(*reversed(head.weight.shape))
+        linear = nn.Linear(head.weight.shape[1], len(head.bias))
         linear.load_state_dict(
             {"weight": head.weight * len(self.members) ** 0.5, "bias": head.bias}
         )

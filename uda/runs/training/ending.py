@@ -74,7 +74,11 @@ def _least_sure(target: Outputs, answers: Tensor) -> list[int]:
     rows = sample_rows(len(answers), POOL)
     features = F.normalize(target.features[rows] - target.features[rows].mean(dim=0))
     answered = (answers[rows] >= 0).nonzero().squeeze(1)
-    return rows[review_order(features, target.logits[rows].softmax(dim=1), answered)].tolist()
+    beliefs, copies = (
+        target.logits[rows].softmax(dim=1),
+        features.unique(dim=0, return_inverse=True)[1],
+    )
+    return rows[review_order(features @ features.T, beliefs, answered, copies)].tolist()
 
 
 def _source_statistics(job: Job, method: Method) -> dict[str, Statistics]:
