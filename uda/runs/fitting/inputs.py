@@ -1,6 +1,7 @@
 """From a run's splits to the recipe's task. The target's scoring labels are not read."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
