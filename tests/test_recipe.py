@@ -180,6 +180,7 @@ def test_an_update_keeps_what_was_taught(has_statistics, shift):
     ]
     update = study(Task(views, world.names, earlier=outcome.head.logits(list(later))))
     assert update.learn().predicted.equal(truth)
+    assert update.learn().findings[:3] == ("check", None, None)
 
 
 @pytest.mark.parametrize("truth", [[2], [1, 1], [3] * 30, [0, 2] * 15])

@@ -37,7 +37,7 @@ class Sample(NamedTuple):
     drawn: Array
     taught: Array
 
-    def count(self, among: Array, has: Array, risk: float) -> Count:
+    def tally(self, among: Array, has: Array, risk: float) -> Count:
         """Of the rows `among` [n], those whose truth `has` [n] it. Each bound errs at `risk`."""
         drawn, sure = among & self.drawn, int((among & self.taught & has).sum())
         size, total = int(drawn.sum()), int((among & ~self.taught).sum())
@@ -99,7 +99,7 @@ def _share(sample: Sample, among: Array, has: Array) -> tuple[float | None, list
     """With its interval. There is no estimate while no drawn row speaks for the untaught ones."""
     if not (total := int(among.sum())):
         return None, [0.0, 1.0]
-    likely, low, high = sample.count(among, has, RISK / 2)
+    likely, low, high = sample.tally(among, has, RISK / 2)
     is_seen = low == high or (among & sample.drawn & (sample.truth >= 0)).any()
     return likely / total if is_seen else None, [low / total, high / total]
 
@@ -107,7 +107,7 @@ def _share(sample: Sample, among: Array, has: Array) -> tuple[float | None, list
 def _of_class(sample: Sample, predicted: Array, number: int) -> dict[str, Any]:
     """Recall is found / (found + missed), so those two counts share its risk."""
     is_said, is_true = predicted == number, sample.truth == number
-    found, missed = (sample.count(among, is_true, RISK / 4) for among in (is_said, ~is_said))
+    found, missed = (sample.tally(among, is_true, RISK / 4) for among in (is_said, ~is_said))
     both = found.likely + missed.likely
     precision, precision_interval = _share(sample, is_said, is_true)
     share, share_interval = _share(sample, np.ones_like(is_said), is_true)
@@ -153,7 +153,7 @@ def _accept(sample: Sample, is_right: Array, confidence: Array, precision: float
     for start in (starts := starts_for(drawn)):
         for percent in range(start, 101, STEP):
             among = surest(percent)
-            if sample.count(among, is_right, RISK / len(starts)).low < precision * among.sum():
+            if sample.tally(among, is_right, RISK / len(starts)).low < precision * among.sum():
                 break
             best = max(best, percent)
     rule = {"precision": precision, "level": 1 - RISK}

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 NEIGHBOURS, REACH = 8, 0.97
-# How much each kernel varies before the answers have spoken: cosine, diffusion and opinions.
-SCALES, NOISE = (0.6, 0.2, 0.06), 0.01
+# How much each kernel varies before the answers have spoken: in the order of `kernels_for`.
+SCALES, NOISE = (0.5, 0.2, 0.5, 0.06), 0.01
 SLIP = 0.05  # The chance that a good opinion misses an answer altogether.
 TRUSTS = (0.0, 0.5, 1.0)
 SETTINGS, JUDGING_ANSWERS = 96, 100
@@ -23,18 +23,19 @@ class Prior(NamedTuple):
     kernels: Tensor
 
 
-def kernels_for(features: Sequence[Tensor], opinions: Tensor) -> Tensor:
+def kernels_for(features: Sequence[Tensor], whitened: Sequence[Tensor], opinions: Tensor) -> Tensor:
     """For each view's unit rows [n, d], their cosines and the diffusion over their neighbours.
 
-    The last is the chance that an opinion gives two images one class: through it, one answer
-    renames a cluster.
+    Then the cosines of the `whitened` rows, and the chance that one of `opinions` [J, n, K] gives
+    two images one class: through that, one answer renames a cluster.
     """
     kernels = []
     for rows in features:
         cosines = rows @ rows.T
         kernels += [SCALES[0] * cosines, SCALES[1] * diffusion(cosines)]
-    together = sum(opinion @ opinion.T for opinion in opinions) / len(opinions)
-    return torch.stack([*(kernel / len(features) for kernel in kernels), SCALES[2] * together])
+    together = (said := opinions.transpose(0, 1).flatten(1)) @ said.T / len(opinions)
+    kernels.append(SCALES[2] * (rows := torch.cat(list(whitened), dim=1)) @ rows.T)
+    return torch.stack([*(kernel / len(features) for kernel in kernels), SCALES[3] * together])
 
 
 def diffusion(cosines: Tensor) -> Tensor:

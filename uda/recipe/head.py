@@ -10,7 +10,7 @@ from torch import Tensor
 from uda.functional.propagation import ANSWER_WEIGHT
 from uda.recipe.opinions import SHARPNESS, SOURCE_RIDGE
 
-RIDGE = 0.03
+RIDGE = 0.1
 SOURCE_WEIGHT = 0.1
 BLOCK = 4096
 
@@ -43,7 +43,8 @@ class HeadFitter:
 
     def fit(self, beliefs: Tensor, taught: Tensor, answers: Tensor) -> Head:
         """`beliefs` [p, K] are the pool's, and `answers` [a] the classes of `taught` [a, d]."""
-        cross = self.cross + _with_one(self.pool).T @ beliefs
+        # Squared, so that a head too small to follow every belief still keeps the likeliest class.
+        cross = self.cross + _with_one(self.pool).T @ F.normalize(beliefs.square(), p=1)
         cross.index_add_(1, answers, _with_one(taught).T, alpha=ANSWER_WEIGHT)
         head = _solve(self.gram + ANSWER_WEIGHT * _gram(taught), cross, RIDGE)
         scale = _scale(F.linear(self.pool, *head), float(beliefs.amax(dim=1).mean()))

@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.propagation import Problem, reduced
 from uda.functional.schedules import sample_rows
 from uda.functional.statistics import Statistics
 from uda.recipe.beliefs import Prior, combine, kernels_for
@@ -21,9 +20,9 @@ from uda.recipe.opinions import Opinions, centred, source_opinions
 from uda.recipe.review import review_order
 from uda.recipe.sources import Source, by_names, given_source, with_borrowed
 from uda.recipe.suspects import Suspects
-from uda.recipe.task import NO_ROWS, Task
+from uda.recipe.task import Task, View
 
-POOL, COMPONENTS = 3000, 256
+POOL = 3000
 
 
 class Outcome(NamedTuple):
@@ -107,25 +106,28 @@ class Study:
         places = torch.full_like(answers, -1).index_copy(0, self.rows, torch.arange(len(self.rows)))
         if len(strays := answered[places[answered] < 0]):
             features = side_by_side([view.target[strays] for view in self.task.views])
-            places[strays] = (features @ side_by_side(self.pool)[: len(self.rows)].T).argmax(dim=1)
+            pool = side_by_side(self.pool)[: len(self.rows)]
+            places[strays] = torch.cat([(own @ pool.T).argmax(1) for own in features.split(POOL)])
         places = torch.cat([places[answered], torch.arange(len(self.rows), len(self.pool[0]))])
         return answered, places, torch.cat([answers[answered], self.task.outside_labels])
 
     def _beliefs(self, places: Tensor, labels: Tensor) -> Tensor:
+        kept = sample_rows(len(places), POOL)
+        places, labels = places[kept], labels[kept]
         opinions = self.newcomers.let_in(self.prior.opinions, places, labels)
         return combine(self.prior._replace(opinions=opinions), places, labels)
 
     def _review(self, beliefs: Tensor, places: Tensor) -> list[int]:
         copies = self.pool[0].unique(dim=0, return_inverse=True)[1]
-        return self.rows[
-            review_order(self.prior.kernels.sum(dim=0), beliefs, places, copies)
-        ].tolist()
+        order = review_order(self.prior.kernels.sum(dim=0), beliefs, places, copies)
+        return self.rows[order].tolist()
 
     def _findings(self, predicted: Tensor, answers: Tensor) -> Findings:
         if len(self.pool) < 2:
             return cannot_tell("There is no second backbone to compare with.")
-        if not len(self.task.labels) and not self.task.views[0].statistics:
-            return cannot_tell("There are no source images, and no statistics of them.")
+        if not len(self.task.labels):
+            # Whatever stands in for them came from one model, whose errors all backbones inherit.
+            return cannot_tell("There are no source images to check the predictions against.")
         pooled = torch.cat([predicted[self.rows], self.task.outside_labels])
         taught = int((answers >= 0).sum()) + len(self.task.outside_labels)
         return assess(self.opinions, pooled, self.distance, taught)
@@ -134,52 +136,50 @@ class Study:
 @torch.no_grad()
 def study(task: Task) -> Study:
     """Every view needs a source, or every view statistics, or the task names or earlier logits."""
+    task, rows = _with_bounded_outside(task), sample_rows(len(task.views[0].target), POOL)
     classes, saved = len(task.classes), [view.saved for view in task.views]
-    rows = sample_rows(len(task.views[0].target), POOL)
-    pool = [
-        F.normalize(torch.cat([view.target[rows], *_some(view.outside)]).float())
-        for view in task.views
-    ]
+    pool = [_pooled(view, rows) for view in task.views]
     source, suspects = given_source(task)
-    others = by_names(task, pool)
+    hints = by_names(task, pool)
     if task.earlier is not None:
         given = F.one_hot(task.outside_labels, classes)
-        others.append(torch.cat([task.earlier[rows].float().softmax(dim=1), given]))
+        hints.append(torch.cat([task.earlier[rows].float().softmax(dim=1), given]))
     if not len(task.labels):
-        source = with_borrowed(
-            source, pool, torch.stack(others).mean(dim=0), classes - task.unknown
-        )
-    problems = [
-        reduced(
-            Problem(own, source.labels, source.groups, target, own[:0], NO_ROWS, classes),
-            COMPONENTS,
-        )
-        for own, target in zip(source.features, pool, strict=True)
-    ]
-    opinions = source_opinions(problems, saved, task.unknown)
-    ours = (side_by_side(list(compress(features, saved))) for features in (source.features, pool))
-    fitter = HeadFitter(next(ours), source.labels, next(ours), classes)
+        source = with_borrowed(source, pool, torch.stack(hints).mean(0), classes - task.unknown)
+    opinions = source_opinions(source.problems(pool, classes), saved, task.unknown)
+    saved_source, saved_pool = (list(compress(own, saved)) for own in (source.features, pool))
+    fitter = HeadFitter(
+        side_by_side(saved_source), source.labels, side_by_side(saved_pool), classes
+    )
+
     joined = side_by_side(source.features), source.labels, side_by_side(pool)
-    consensus = opinions.consensus
+    is_update = task.earlier is not None and task.views[0].statistics is not None
     fell_back = len(task.labels) > 0 and not task.unknown and looks_harmful(opinions)
     if fell_back:
-        consensus = F.linear(fitter.pool, *fitter.source_only).softmax(dim=1)
-    elif (
-        task.earlier is not None and task.views[0].statistics and not has_moved(*joined, others[-1])
-    ):
-        consensus = others[
-            -1
-        ]  # The model knows such images already, and may have been taught them.
-    rivals = torch.stack([*opinions.alone, *opinions.centred, *opinions.clustered, *others])
-    weights = torch.tensor([len(rivals) / 2] + [1.0] * len(rivals))
-    kernels = kernels_for([centred(target) for target in pool], rivals)
-    prior = Prior(torch.cat([consensus[None], rivals]), weights, kernels)
-    newcomers = Newcomers.of(*joined, consensus, task.unknown)
+        first = F.linear(fitter.pool, *fitter.source_only).softmax(dim=1)
+    elif is_update and not has_moved(*joined, hints[-1]):
+        first = hints[-1]  # The model knows such images, and may have been taught them.
+    else:
+        first = opinions.consensus
+    rivals = torch.stack([*opinions.alone, *opinions.centred, *opinions.clustered, *hints])
+    prior = Prior(
+        torch.cat([first[None], rivals]),
+        torch.tensor([len(rivals) / 2] + [1.0] * len(rivals)),
+        kernels_for([centred(own) for own in pool], opinions.whitened, rivals),
+    )
+    newcomers = Newcomers.of(*joined, first, task.unknown)
     far = fmean(map(distance, source.features, pool))
     return Study(
         task, rows, pool, source, opinions, prior, newcomers, fitter, suspects, far, fell_back
     )
 
 
-def _some(rows: Tensor | None) -> list[Tensor]:
-    return [] if rows is None else [rows]
+def _with_bounded_outside(task: Task) -> Task:
+    kept = sample_rows(len(task.outside_labels), POOL)
+    views = [v if v.outside is None else v._replace(outside=v.outside[kept]) for v in task.views]
+    return task._replace(views=views, outside_labels=task.outside_labels[kept])
+
+
+def _pooled(view: View, rows: Tensor) -> Tensor:
+    outside = [] if view.outside is None else [view.outside]
+    return F.normalize(torch.cat([view.target[rows], *outside]).float())

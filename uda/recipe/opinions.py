@@ -21,7 +21,8 @@ class Opinions(NamedTuple):
 
     They are from the source `alone`, with each domain's mean taken out, and from the clusters.
     Taking out the mean is right only if the target has the source's classes, so that opinion counts
-    by the `coverage`: the share of the classes that the clusters use.
+    by the `coverage`: the share of the classes that the clusters use. `whitened` is each view's
+    target [n, d] in the metric that clustering found, which plays down what varies within a class.
     """
 
     alone: Tensor
@@ -29,6 +30,7 @@ class Opinions(NamedTuple):
     clustered: Tensor
     consensus: Tensor
     coverage: float
+    whitened: list[Tensor]
 
 
 def centred(rows: Tensor) -> Tensor:
@@ -45,11 +47,12 @@ def source_opinions(problems: Sequence[Problem], saved: Sequence[bool], unknown:
     They relabel the target together, once from the clusters and once from the centred opinion.
     """
     is_unknown = Labeller(unknown=unknown).unknown_rows(list(compress(problems, saved)))
-    looks, voters, level = [], [], []
+    looks, voters, level, whitened = [], [], [], []
     for problem in problems:
         source, labels, _, target, _, _, classes = problem
         placed, cosines = cluster(problem, ignored=is_unknown)
         voters.append(kernel_voter(placed.source, labels, placed.target, classes))
+        whitened.append(centred(placed.target))
         alone = _ridge(source, labels, target, classes)
         looks.append(Opinion(alone, cosines, relabel(voters[-1:], cosines, is_unknown)))
         level.append(probabilities(_ridge(centred(source), labels, centred(target), classes)))
@@ -65,7 +68,12 @@ def source_opinions(problems: Sequence[Problem], saved: Sequence[bool], unknown:
     consensus = F.normalize(first + coverage * (second + starts[1]), p=1)
     consensus[is_unknown] = first[is_unknown]
     return Opinions(
-        probabilities(alone), torch.stack(level), probabilities(clustered), consensus, coverage
+        probabilities(alone),
+        torch.stack(level),
+        probabilities(clustered),
+        consensus,
+        coverage,
+        whitened,
     )
 
 

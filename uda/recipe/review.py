@@ -5,7 +5,6 @@ from torch import Tensor
 
 REVIEWED, CANDIDATES = 100, 1000
 LEAST_DOUBT = 0.01
-POWER = 1
 
 
 def review_order(likeness: Tensor, beliefs: Tensor, answered: Tensor, copies: Tensor) -> list[int]:
@@ -15,13 +14,16 @@ def review_order(likeness: Tensor, beliefs: Tensor, answered: Tensor, copies: Te
     for many doubtful images, and is unlike those before it and those `answered` [a]. Of images that
     are `copies` [n] under one number, only one comes.
     """
+    scale = likeness.diagonal().rsqrt()
     first, second = beliefs.topk(2).values.unbind(dim=1)
-    doubt = (1 - first + second).clamp(min=0) ** POWER + LEAST_DOUBT
+    # Until answers have tested the beliefs, their doubt says less, and the review ranges wider.
+    doubt = (1 - first + second).clamp(min=0) ** (2 if len(answered) else 1) + LEAST_DOUBT
     doubt[torch.isin(copies, copies[answered])] = 0
     rows = doubt.argsort(descending=True, stable=True)[: min(CANDIDATES, int((doubt > 0).sum()))]
     gains, doubt, copies = likeness[rows][:, rows], doubt[rows], copies[rows]
+    gains *= scale[rows].outer(scale[rows])
     if len(answered):
-        gains -= likeness[answered][:, rows].amax(dim=0).clamp(min=0)
+        gains -= (likeness[answered][:, rows] * scale[answered].outer(scale[rows])).amax(0).relu()
     gains.clamp_(min=0)
     is_open = torch.ones(len(rows), dtype=torch.bool)
     order: list[int] = []

@@ -7,12 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uda.functional.propagation import Problem, reduced
 from uda.recipe.memory import recall, recalled_labels
 from uda.recipe.opinions import name_opinion
 from uda.recipe.suspects import Suspects, find_suspects
 from uda.recipe.task import NO_ROWS, Task
 
-MAX_ROWS = 20_000
+MAX_ROWS, COMPONENTS = 20_000, 256
 
 
 class Source(NamedTuple):
@@ -24,6 +25,14 @@ class Source(NamedTuple):
 
     def only(self, rows: Tensor) -> "Source":
         return Source([own[rows] for own in self.features], self.labels[rows], self.groups[rows])
+
+    def problems(self, targets: Sequence[Tensor], classes: int) -> list[Problem]:
+        """One for each view, on its principal components."""
+        plain = (
+            Problem(own, self.labels, self.groups, target, own[:0], NO_ROWS, classes)
+            for own, target in zip(self.features, targets, strict=True)
+        )
+        return [reduced(problem, COMPONENTS) for problem in plain]
 
 
 def given_source(task: Task) -> tuple[Source, Suspects]:
@@ -55,6 +64,8 @@ def by_names(task: Task, targets: Sequence[Tensor]) -> list[Tensor]:
 def with_borrowed(source: Source, targets: Sequence[Tensor], opinion: Tensor, known: int) -> Source:
     """A class with no rows takes the surer half of the images that `opinion` [n, K] gives it."""
     sureness, guesses = opinion.max(dim=1)
+    if (guesses == known).all():  # Even a wholly unknown target needs some row to start from.
+        sureness, guesses = opinion[:, :known].max(dim=1)
     surest = sureness.argsort(descending=True, stable=True)
     lacking = set(guesses.tolist()) - set(source.labels.tolist()) - {known}
     by_class = [surest[guesses[surest] == number] for number in sorted(lacking)]
