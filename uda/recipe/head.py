@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.propagation import ANSWER_WEIGHT
+from uda.functional.propagation import ANSWER_WEIGHT, PRIOR_IMAGES
 from uda.recipe.opinions import SHARPNESS, SOURCE_RIDGE
 
 RIDGE = 0.1
@@ -32,14 +32,19 @@ def side_by_side(features: Sequence[Tensor]) -> Tensor:
 
 
 class HeadFitter:
-    """Fits the `pool` [p, d] to beliefs. The `source` [m, d] keeps the classes that it lacks."""
+    """Fits the `pool` [p, d] to beliefs. The `source` [m, d] counts for little, except in a class
+    that is scarce by the pool's first `opinion` [p, K]: later images may well be of it."""
 
-    def __init__(self, source: Tensor, labels: Tensor, pool: Tensor, classes: int) -> None:
-        self.pool, gram = pool, _gram(source)
+    def __init__(self, source: Tensor, labels: Tensor, pool: Tensor, opinion: Tensor) -> None:
+        classes, gram = opinion.shape[1], _gram(source)
+        counts = labels.bincount(minlength=classes)
         cross = torch.zeros(classes, len(gram)).index_add_(0, labels, _with_one(source)).T
-        self.gram, self.cross = _gram(pool) + SOURCE_WEIGHT * gram, SOURCE_WEIGHT * cross
         plain = _solve(gram, cross, SOURCE_RIDGE)
         self.source_only = Head(SHARPNESS * plain.weight, SHARPNESS * plain.bias)
+        lacking = PRIOR_IMAGES - opinion.argmax(dim=1).bincount(minlength=classes)
+        weights = (lacking / counts.clamp(min=1)).clamp(SOURCE_WEIGHT, 1)
+        self.pool, self.cross = pool, weights * cross
+        self.gram = _gram(pool) + _gram(source, weights[labels, None])
 
     def fit(self, beliefs: Tensor, taught: Tensor, answers: Tensor) -> Head:
         """`beliefs` [p, K] are the pool's, and `answers` [a] the classes of `taught` [a, d]."""
@@ -55,8 +60,8 @@ def _with_one(rows: Tensor) -> Tensor:
     return F.pad(rows, (0, 1), value=1)
 
 
-def _gram(rows: Tensor) -> Tensor:
-    return (rows := _with_one(rows).double()).T @ rows
+def _gram(rows: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+    return (rows := _with_one(rows).double()).T @ (weights * rows)
 
 
 def _solve(gram: Tensor, cross: Tensor, ridge: float) -> Head:

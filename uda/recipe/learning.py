@@ -149,7 +149,7 @@ def study(task: Task) -> Study:
     opinions = source_opinions(source.problems(pool, classes), saved, task.unknown)
     saved_source, saved_pool = (list(compress(own, saved)) for own in (source.features, pool))
     fitter = HeadFitter(
-        side_by_side(saved_source), source.labels, side_by_side(saved_pool), classes
+        side_by_side(saved_source), source.labels, side_by_side(saved_pool), opinions.consensus
     )
 
     joined = side_by_side(source.features), source.labels, side_by_side(pool)
