@@ -7,10 +7,10 @@ from sklearn.linear_model import LogisticRegression
 from torchvision.datasets import ImageFolder
 from transformers import AutoImageProcessor, AutoModel
 
-NAME = "facebook/dinov2-small"
+NAME = "google/siglip-base-patch16-224"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 processor = AutoImageProcessor.from_pretrained(NAME)
-model = AutoModel.from_pretrained(NAME).to(DEVICE)
+model = AutoModel.from_pretrained(NAME).vision_model.to(DEVICE)
 
 
 @torch.no_grad()

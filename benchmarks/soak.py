@@ -30,19 +30,19 @@ from uda.storage.run_files import RunFiles, read_json
 # A checkpoint after every step, so that many kills land inside a write.
 SHORT_RUN = "dataset.steps_per_epoch=10 trainer.max_epochs=3 trainer.checkpoint_minutes=0"
 RECIPES = {
-    "quick": "adapt source target",
-    "best": "adapt source target experiment=best",
+    "quick": "adapt source target experiment=quick",
+    "best": "adapt source target",
     "rsda": "train method=rsda method.schedule=staged dataset.num_workers=1",
     "drmea": "train method=drmea selection=cluster_ami",
     "ddp": "train method=rsda trainer=ddp_cpu",
 }
 # The call with which each phase begins. Ranks are other processes, so theirs count as start-up.
 PHASES = {
-    "embedding": "uda.runs.training.job:cached_features",
+    "embedding": "uda.runs.job:FeatureCache",
     "training": "uda.runs.training.assembly:build_method",
-    "comparison": "uda.runs.training.job:train_source_only",
-    "estimate": "uda.runs.training.job:conclude",
-    "writing": "uda.runs.training.job:finish",
+    "ending": "uda.runs.training.job:end_training",
+    "studying": "uda.runs.fitting.job:study",
+    "writing": "uda.runs.outputs.results:write_questions",
 }
 FAULTS = "broken files", "stray processes", "different results", "false successes"
 
@@ -163,12 +163,14 @@ def _train(recipe: str, folder: Path) -> None:
         module, name = importlib.import_module(place.partition(":")[0]), place.partition(":")[2]
         setattr(module, name, functools.partial(_enter, phase, getattr(module, name)))
     _enter("start-up", lambda: None)
-    main([*recipe.split(), *SHORT_RUN.split(), f"run_dir={folder}", "cache_dir=cache"])
+    short = SHORT_RUN if recipe.startswith("train") else ""
+    main([*recipe.split(), *short.split(), f"run_dir={folder}", "cache_dir=cache"])
 
 
 def _enter(phase: str, function: Callable, *args: object, **kwargs: object) -> object:
-    with open("phases", "a") as file:
-        file.write(f"{phase} {time.time()}\n")
+    if phase not in Path("phases").read_text():
+        with open("phases", "a") as file:
+            file.write(f"{phase} {time.time()}\n")
     return function(*args, **kwargs)
 
 

@@ -1,11 +1,14 @@
 """Print the table of docs/performance.md. Uses a CUDA GPU if there is one.
 
-The parts `embedding`, `cold` and `warm` download the quick recipe's weights, and `warm` and `large`
-need this repository's git history.
+The parts `embedding`, `cold` and `warm` download the default recipe's weights. `sweep` needs Office-31
+and this repository's git history.
 """
 
 import argparse
 import logging
+import platform
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,7 +29,7 @@ from uda.commands.processes.tuning import tune_process
 from uda.runs.training.trainer import automatic_precision
 
 PARTS = (
-    *("embedding", "cold", "warm", "large"),
+    *("embedding", "cold", "warm", "sweep"),
     *("fine_tuning", "frozen", "input", "grassmann", "em", "scaling", "help"),
 )
 
@@ -37,11 +40,12 @@ def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) 
         case "embedding":
             yield from speed_adapting.embedding(5)
         case "cold":
-            yield from speed_adapting.cold(dslr, webcam)
+            yield from speed_adapting.cold(*some_of(amazon, webcam, scratch), scratch)
         case "warm":
-            yield from speed_adapting.warm(amazon, webcam, scratch, 3)
-        case "large":
-            yield from speed_adapting.large_targets(scratch)
+            yield from speed_adapting.warm(*some_of(amazon, webcam, scratch), scratch, 3)
+        case "sweep" if amazon != webcam:
+            root = next(folder for folder in amazon.parents if folder in webcam.parents)
+            yield from speed_adapting.sweep(root, scratch)
         case "fine_tuning":
             for name in ("source_only", "dann", "rsda", "drmea"):
                 # At DRMEA's 50 + 50 images, the two sides together overflow 24 GB of memory.
@@ -63,6 +67,23 @@ def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) 
             call = sys.executable, "-m", "uda", "--help"
             taken = seconds(lambda: subprocess.run(call, capture_output=True, check=True), 5)
             yield Row("`uda --help`", f"{taken:.2f} s", "", "")
+
+
+def some_of(source: Path, target: Path, scratch: Path) -> list[Path]:
+    """Copies of about 300 images of each."""
+    copies = [scratch / "source", scratch / "target"]
+    for folder, copy in zip((source, target), copies, strict=True):
+        files = sorted(folder.glob("*/*"))
+        for row in np.linspace(0, len(files) - 1, min(len(files), 300)).astype(int):
+            (copy / files[row].parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(files[row], copy / files[row].parent.name)
+    return copies
+
+
+def processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    return found[1] if found else platform.processor()
 
 
 def stand_in_photographs(folder: Path) -> Path:
@@ -94,7 +115,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)  # About the data, which here only has to cost the right time.
     torch.manual_seed(0)
     device = speed_parts.DEVICE
-    name = torch.cuda.get_device_name() if device == "cuda" else "CPU"
+    name = torch.cuda.get_device_name() if device == "cuda" else processor()
     threads, precision = torch.get_num_threads(), automatic_precision(device)
     print(f"{name}, {threads} threads, {precision}, torch {torch.__version__}\n")
     print("| Measure | uda | Other | Ratio: median (range) |\n| --- | --- | --- | --- |")

@@ -16,13 +16,14 @@ from uda.data import PairedDataModule, Preprocessing
 from uda.data.batches.batch import PairedBatch, SourceBatch, TargetBatch
 from uda.data.batches.inputs import Features
 from uda.methods import Method
+from uda.runs.committee import build_backbone
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.settings import Settings
 from uda.runs.devices import place
 from uda.runs.task import load_task
 from uda.runs.training import assembly
 from uda.runs.training.job import quiet_lightning
-from uda.runs.training.trainer import build_trainer
+from uda.runs.training.trainer import automatic_precision, build_trainer
 
 
 class Job:
@@ -34,9 +35,9 @@ class Job:
         settings = Settings.parse(resolved(compose(groups | places | overrides)))
         settings.backbone.pretrained = False
         self.settings, self.placement = settings, place(settings.trainer)
-        self.task = load_task(settings.dataset, None, settings.cache)
+        self.task = load_task(settings)
         self.device = self.placement.device
-        self.backbone = assembly.build_backbone(settings.backbone, 224, settings.seed)
+        self.backbone = build_backbone(settings)
         self.backbone.pretrained = True
         self.classes = len(set(self.task.source.labels))
         parts = settings.method, self.backbone, list(self.task.classes), settings.seed
@@ -45,8 +46,8 @@ class Job:
     def fit(self, data: PairedDataModule, timer: Alternate) -> None:
         with quiet_lightning():
             parts = self.placement, data.steps_per_epoch, [timer], [History()]
-            light = self.settings.backbone.frozen
-            build_trainer(self.settings.trainer, *parts, is_light=light).fit(self.method, data)
+            precision = automatic_precision(self.placement.accelerator)
+            build_trainer(self.settings.trainer, *parts, precision=precision).fit(self.method, data)
 
 
 def fine_tuning(
@@ -55,6 +56,8 @@ def fine_tuning(
     steps = 40 if torch.cuda.is_available() else 1
     overrides = {
         "backbone.frozen": False,
+        "dataset.crop": "resized",
+        "dataset.flip": True,
         "cache_dir": str(cache),
         "trainer.max_steps": steps * (rounds + 1),
         "dataset.steps_per_epoch": 10_000,
@@ -88,8 +91,8 @@ def fine_tuning(
         stored = settings.cache, settings.cache_limit_gb
         job.fit(assembly.build_data(dataset, job.task, sizes, None, settings.seed, *stored), timer)
     for rival in ("baseline", "bare"):
-        measure = f"Fine-tuning {name}, batch {size}, against the {rival}"
-        measure += " backbone" * (rival == "bare")
+        against = "bare backbone" if rival == "bare" else rival
+        measure = f"Fine-tuning {name}, batch {size}, against the {against}"
         yield compared(measure, timer.times["ours"], timer.times[rival], sum(passes))
 
 

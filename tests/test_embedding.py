@@ -147,7 +147,13 @@ def test_two_processes_embed_each_image_once_to_train_and_to_predict(domains):
     frozen = "backbone.name=tiny.Counting", "backbone.frozen=true", "trainer=ddp_cpu"
     command(*arguments(domains, "source_only"), *frozen, "run_dir=run")
     assert embedded() == 30 + 21
-    command("predict", "checkpoint=run", f"images={domains / 'target'}", "trainer=ddp_cpu")
+    command(
+        "predict",
+        "checkpoint=run",
+        f"images={domains / 'target'}",
+        "trainer=ddp_cpu",
+        "trust=tiny.Counting",
+    )
     assert embedded() == 21
 
 
