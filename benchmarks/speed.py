@@ -1,7 +1,7 @@
 """Print the table of docs/performance.md. Uses a CUDA GPU if there is one.
 
-The parts `embedding`, `cold` and `warm` download the default recipe's weights. `sweep` needs Office-31
-and this repository's git history.
+The parts `embedding`, `cold` and `warm` download the default recipe's weights. `sweep` needs
+Office-31 and this repository's git history.
 """
 
 import argparse

@@ -93,7 +93,7 @@ def warm(source: Path, target: Path, scratch: Path, rounds: int) -> Iterator[Row
 
 
 def sweep(root: Path, scratch: Path) -> Iterator[Row]:
-    """One task of Office-31 on cached features, which a first short job leaves in the usual cache."""
+    """One task of Office-31, whose features a first short job leaves in the usual cache."""
     call = "-m", "uda", "train", "-m", "experiment=office31_frozen", f"dataset.root={root}"
     call += "backbone=resnet50", "task=A-W"
     python(*call, "method=source_only", "trainer.max_steps=1")

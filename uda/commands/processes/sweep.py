@@ -26,7 +26,8 @@ OFFLINE_RUNS = "*/wandb/offline-run-*"
 def record_outcome(status: str, detail: str) -> None:
     if is_first_rank():
         hydra = HydraConfig.get()
-        outcome = {"status": status, "detail": detail, "overrides": list(hydra.overrides.task)}
+        typed = [override.removeprefix("++") for override in hydra.overrides.task]
+        outcome = {"status": status, "detail": detail, "overrides": typed}
         runtime: Any = OmegaConf.to_container(hydra.runtime)  # Unresolved: a path may hold "${".
         write_atomically(Path(runtime["output_dir"]) / "outcome.json", json.dumps(outcome))
 
