@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback
-from support import CLASSES
+from support import CLASSES, adapt, state
 from test_methods import build, fit
 from torch import nn
 from torchvision.transforms import v2
@@ -72,9 +72,9 @@ def test_an_augmentation_is_fresh_for_each_row_and_step_whatever_the_workers(dom
     def noisy(image):
         return shift(image) + torch.randint(4, image.shape, dtype=torch.uint8)
 
-    state = torch.get_rng_state()
+    before = torch.get_rng_state()
     augmented(torch.zeros(1, 4, 4, 3).byte(), noisy, [1])
-    assert torch.get_rng_state().equal(state)
+    assert torch.get_rng_state().equal(before)
     (images, data), (plain, without) = served(domains, augment=noisy), served(domains)
     assert (len(images.unique(dim=0)), len(plain.unique(dim=0))) == (24, 2)
     assert images.equal(served(domains, augment=noisy, num_workers=1)[0])
@@ -122,3 +122,11 @@ def test_the_mean_teachers_model_is_the_teacher(domains):
     )
     fit(method := build(MeanTeacher), domains, epochs=1, callbacks=[noting])
     torch.testing.assert_close(method.head.classifier.weight, torch.stack(weights).mean(dim=0))
+
+
+def test_a_mean_teachers_model_holds_one_network_and_loads_as_its_class(domains):
+    run = adapt(domains, "mean_teacher", trainer__max_steps=2)
+    saved, resumable = state(run.folder), state(run.folder, "last")
+    assert "teacher_head.classifier/weight" in resumable.keys() - saved.keys()
+    loaded = MeanTeacher.load_from_checkpoint(run.checkpoint)
+    assert loaded.head.classifier.weight.equal(resumable["teacher_head.classifier/weight"])

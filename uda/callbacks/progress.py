@@ -14,7 +14,8 @@ class Progress(Observer):
     bar: Any = None
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.bar = progress_bar(pl_module.title, pl_module.total_steps, "step", trainer.global_step)
+        title, steps = pl_module.title_with_terms, pl_module.total_steps
+        self.bar = progress_bar(title, steps, "step", trainer.global_step)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if self.bar.update(trainer.global_step - self.bar.n):

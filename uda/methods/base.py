@@ -1,6 +1,6 @@
 """What every method shares: the backbone, the optimiser, seeding and logging."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, Literal
 
@@ -143,8 +143,7 @@ class Method(Persistent):
         """Each batch through the backbone and the head, together or apart as `batch_norm` says."""
         if self._batch_norm == "separate":
             return [self.head(self.embed(batch)) for batch in batches]
-        sizes = [len(batch) * self.trainer.world_size for batch in batches]
-        return split_outputs(self.head(self.embed(*batches)), sizes)
+        return self._outputs_together(batches)
 
     def objective(
         self, terms: Mapping[str, tuple[float, Tensor]], **others: Tensor | float
@@ -273,6 +272,10 @@ class Method(Persistent):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         for part in self.resting():
             part.zero_grad()  # With no gradient, neither momentum nor decay moves a weight.
+
+    def _outputs_together(self, batches: Sequence[Tensor]) -> list[Outputs]:
+        sizes = [len(batch) * self.trainer.world_size for batch in batches]
+        return split_outputs(self.head(self.embed(*batches)), sizes)
 
     def _features(self, inputs: Tensor) -> Tensor:
         return inputs if inputs.ndim == 2 else self.backbone(inputs)

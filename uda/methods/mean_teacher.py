@@ -88,6 +88,20 @@ class MeanTeacher(Method):
                 if self.global_step == self.total_steps:
                     teacher.copy_to_student()
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if "optimizer_states" not in checkpoint:  # Only training needs the second copy.
+            for name in self._teachers_state():
+                del checkpoint["state_dict"][name]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if "optimizer_states" not in checkpoint:
+            checkpoint["state_dict"] |= self._teachers_state()
+
+    def _teachers_state(self) -> dict[str, Tensor]:
+        return {k: value for k, value in self.state_dict().items() if k.startswith("teacher_")}
+
     def _features(self, inputs: Tensor) -> Tensor:
         return self._dropped(super()._features(inputs))
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import torch
 import torch.nn.functional as F
 from lightning import Callback
-from torch import Tensor
+from torch import Tensor, nn
 
 from uda.arguments import Count, NonNegative, Positive, Probability, Share
 from uda.callbacks import MixtureRefresh
@@ -100,6 +100,12 @@ class RSDA(Method):
             logits = self.head.logits_with_fixed_classifier(target.features)
             terms["entropy"] = self.entropy_weight * phase.ramp, entropy(logits).mean()
         return terms, {"domain_accuracy": accuracy, "reversal_weight": phase.reversal}
+
+    def outputs_of(self, *batches: Tensor) -> list[Outputs]:
+        has_batch_norm = any(isinstance(part, nn.BatchNorm1d) for part in self.head.modules())
+        if batches[0].ndim == 2 and not has_batch_norm:  # One pass then gives the same, sooner.
+            return self._outputs_together(batches)
+        return super().outputs_of(*batches)
 
     def phase(self, step: int) -> Phase:
         if self.schedule == "staged":
