@@ -127,7 +127,7 @@ def _choices(config: DictConfig) -> dict[str, int]:
     own = (f"{key}={value}" for key, value in (config.hydra.sweeper.get("params") or {}).items())
     given: Any = OmegaConf.to_container(config.hydra.overrides.task)
     parsed = OverridesParser.create().parse_overrides([*own, *given])
-    return {override.get_key_element(): _count(override) for override in parsed}
+    return {override.key_or_group: _count(override) for override in parsed}
 
 
 def _count(override: Any) -> int:
