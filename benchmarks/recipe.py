@@ -30,7 +30,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 from tabulate import tabulate
 from torch import Tensor
 
-from uda.data.benchmarks import SHARED
+from uda.data.benchmarks.papers import SHARED
 from uda.recipe.learning import Outcome, Study, study
 from uda.recipe.task import Task, View
 
