@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -101,6 +103,23 @@ def test_a_resumed_job_continues_its_wandb_run(domains):
     assert len({part.name.rpartition("-")[2] for part in parts}) == 1
     steps = [row["step"] for part in parts for row in wandb_history(part, "loss/total")["rows"]]
     assert steps == list(range(1, 17))
+
+
+def test_a_killed_jobs_curve_is_whole_after_its_resume(domains):
+    args = *arguments(domains, "source_only"), "logger=wandb", "run_dir=run"
+    command(*args, expect=-9, TRIPWIRE="SIGKILL loss/total 6")
+    command(*args)
+    last = max(Path("run/wandb").glob("offline-run-*"))
+    assert [row["step"] for row in wandb_history(last, "loss/total")["rows"]] == list(range(1, 17))
+
+
+def test_only_seeds_share_a_variant_and_a_sweep_syncs_in_one_command(domains):
+    args = *arguments(domains, "source_only"), "-m", "logger=wandb", "trainer.max_steps=1"
+    said = command(*args, "seed=0,1", "method.lr=0.1,0.2").out
+    logs = (file.read_bytes() for file in Path().glob("runs/*/wandb/offline-run-*/*.wandb"))
+    variants = Counter(re.search(rb"source only, tiny.Net, \w{10}", log)[0] for log in logs)
+    assert list(variants.values()) == [2, 2]
+    assert "offline: 4." in said and "wandb sync runs/*/wandb/offline-run-*" in said
 
 
 @pytest.mark.parametrize("failing", ["init", "Run.log"])

@@ -19,7 +19,7 @@ from uda.features.copies import warn_of_copies
 from uda.features.precision import choose_embedding
 from uda.features.views import Frozen, View
 from uda.inference.model import Model
-from uda.runs.config.identity import settings_used
+from uda.runs.config.identity import settings_used, short_hash
 from uda.runs.config.settings import Settings
 from uda.runs.devices import Placement
 from uda.runs.folder import RunFolder
@@ -83,6 +83,12 @@ class Job:
             }
             rows = {n: cast(Features, s.inputs).features[:, : first.width] for n, s in real.items()}
             warn_of_copies(replace(self.task, **{n: s.domain for n, s in real.items()}), rows)  # type: ignore[arg-type]
+
+    def shown(self, title: str) -> dict[str, Any]:
+        """The config for W&B. Runs share a `variant` if they differ in task and seed alone."""
+        shared = settings_used(self.folder.identity, {}) | {"seed": None}
+        variant = f"{title}, {self.settings.backbone.label}, {short_hash(shared)}"
+        return self.settings.stored() | {"task": self.name, "title": title, "variant": variant}
 
     def consulted_features(self) -> FeatureCache:
         return FeatureCache(self.consulted, self.space, self.placement.device)

@@ -6,7 +6,7 @@ import os
 import shlex
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,18 +89,30 @@ class Tracker(Logger):
 
 @contextmanager
 def tracking(
-    chosen: LoggerSettings | None, folder: Path, config: Mapping[str, Any]
+    chosen: LoggerSettings | None,
+    folder: Path,
+    config: Mapping[str, Any],
+    logged: Mapping[int, Mapping[str, float]],
 ) -> Iterator[Tracker | None]:
-    """Closes the W&B run however the job ends, or the next job of a sweep would log into it."""
+    """Closes the W&B run however the job ends, or the next job of a sweep would log into it.
+
+    A killed job loses what W&B had not yet written, so its checkpoint's `logged` rows go again.
+    """
     if chosen is None or chosen.name != "wandb":
         yield None
         return
-    tracker, succeeded = Tracker(chosen, folder, config), False
+    tracker, succeeded, closed = Tracker(chosen, folder, config), False, folder / "wandb_closed"
     try:
+        if not closed.exists():
+            for step, row in logged.items():
+                tracker.log_metrics(row, step)
+        closed.unlink(missing_ok=True)
         yield tracker
         succeeded = True
     finally:
         tracker.close(succeeded)
+        with suppress(OSError):
+            closed.touch()
 
 
 def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> Any:

@@ -97,10 +97,10 @@ class Fitting:
         from uda.runs.wandb import tracking
 
         job = self.job
-        shown = job.settings.stored() | {"task": job.name, "title": "recipe"}
+        shown = job.shown("recipe")
         if job.settings.logger.name == "tensorboard":
             tensorboard(job.folder.path, {0: scores}).finalize("success")
-        with tracking(job.settings.logger, job.folder.path, shown) as tracker:
+        with tracking(job.settings.logger, job.folder.path, shown, {}) as tracker:
             if tracker:
                 tracker.log_metrics(scores, 0)
                 tracker.summarise(job.folder.read_result(), figures)

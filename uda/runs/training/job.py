@@ -96,8 +96,8 @@ class Training:
             identity=folder.identity,
             after_save=lambda: history.write(folder.metrics) if is_first else None,
         )
-        shown = settings.stored() | {"task": job.name, "title": method.title_with_terms}
-        with tracking(settings.logger if is_first else None, folder.path, shown) as tracker:
+        shown = job.shown(method.title_with_terms)
+        with tracking(settings.logger if is_first else None, folder.path, shown, logged) as tracker:
             loggers: list[Logger] = [history, tracker] if tracker else [history]
             if is_first and settings.logger.name == "tensorboard":
                 loggers.append(tensorboard(folder.path, logged))
