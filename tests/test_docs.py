@@ -9,7 +9,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 from PIL import Image
-from support import ROOT, command, read_csv, result
+from support import ROOT, command, read_csv, result, write_images
 
 import uda
 
@@ -42,6 +42,26 @@ def test_from_two_folders_to_onnx(capsys):
     exec(*blocks("own-images.md", "python"), {})
     (exact,) = uda.load("runs/first", embedding="float32").predict("photo.jpg")
     assert capsys.readouterr().out == f"{exact.prediction}\n"
+
+
+def test_from_three_folders_to_a_tuned_table():
+    """The page's commands, with a small backbone, two steps and one seed."""
+    for seed, domain in enumerate(("shop", "desk", "street")):
+        for colour, name in enumerate(("ant", "bee")):
+            write_images(Path("photos", domain, name), 10, colour, seed)
+    small = "backbone=python", "backbone.name=tiny.Quarters", "dataset.image_size=8"
+    small += "trainer.max_steps=2", "seed=0"
+    for line in "".join(blocks("tuning.md", "bash")).splitlines():
+        words = shlex.split(line)[1:]
+        command(*words, *(small if words[0] == "train" else ()))
+    plain, dann, *chosen = read_csv("runs/results.csv")
+    assert (plain["Method"], dann["Method"]) == ("source only", "DANN")
+    assert (
+        float(dann["Gain interval low"]) <= float(dann["Gain"]) <= float(dann["Gain interval high"])
+    )
+    assert [row["Tried"] for row in chosen] == 12 * ["2"]
+    assert "Gain interval" in Path("runs/results.tex").read_text()
+    assert read_csv("search/results.csv")[-1]["Tried"] == "4"
 
 
 @pytest.mark.parametrize(
