@@ -106,6 +106,11 @@ def test_with_no_estimate_it_cannot_tell():
     assert read_csv(finished.folder / "review.csv")
 
 
+def test_a_backbone_is_not_its_own_second_opinion():
+    told = run(second_opinion__name="tiny.Quarters").result
+    assert (told["estimated_accuracy"], told["verdict"]) == (None, "check")
+
+
 def test_wrong_source_labels_come_first_in_suspects_and_are_counted():
     wrong = {"source/red/red00.png": "blue", "source/green/green03.png": "red"}
     for path, name in wrong.items():

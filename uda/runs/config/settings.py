@@ -81,8 +81,10 @@ class Settings(Group):
         members: dict[str, NetworkSettings] = {"backbone": first}
         members |= {"backbone.second": first.second} if first.second else {}
         members |= {f"backbone.others.{number}": other for number, other in enumerate(others)}
-        if len(members) == 1 and self.second_opinion:
-            members["second_opinion"] = self.second_opinion.model_copy(update={"saved": False})
+        opinion = self.second_opinion
+        # A network always agrees with itself, which would pass for evidence.
+        if len(members) == 1 and opinion and opinion.name != first.name:
+            members["second_opinion"] = opinion.model_copy(update={"saved": False})
         return {name: member for name, member in members.items() if member.saved or self.estimate}
 
     @property
