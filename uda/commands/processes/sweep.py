@@ -71,12 +71,12 @@ class Sweep(Callback):
         shared = {one for one in shared if cls.choices.get(one.partition("=")[0], 1) == 1}
         unfinished = [o for o in outcomes if o["status"] not in ("finished", "skipped")]
         for outcome in unfinished:
-            job = " ".join(override for override in outcome["overrides"] if override not in shared)
+            job = " ".join(one.lstrip("+") for one in outcome["overrides"] if one not in shared)
             print("  " + ": ".join(filter(None, (outcome["status"], job, outcome["detail"]))))
         _say_how_to_sync(folder.parents[1])
         if cls.trials and (best := folder / "optimization_results.yaml").exists():
             found = OmegaConf.load(best)
-            chosen = " ".join(f"{key}={value}" for key, value in found.best_params.items())
+            chosen = " ".join(f"{k.lstrip('+')}={v}" for k, v in found.best_params.items())
             print(f"The best objective is {found.best_value:.4f}, at {chosen}")
             return 0  # A search is meant to try settings that fail.
         return len(unfinished)
