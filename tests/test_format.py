@@ -118,7 +118,7 @@ def test_a_run_of_format_2_predicts_is_reported_is_skipped_and_stands_in_for_its
     again = command("train", "--config-path", Path("two").absolute(), "run_dir=two").out
     assert "finished earlier" in again and f"Verdict: {result('two')['verdict']}" in again
     command("report", "two")
-    assert "Download review.csv" in Path("two/report.html").read_text()
+    assert "uda train --config-path two " in Path("two/report.html").read_text()
     assert colours.run("two", "target", "best").result["target_accuracy"] == 1
 
 

@@ -66,7 +66,7 @@ def test_an_image_deleted_mid_run_is_named(own_domains, workers):
 
 def test_an_image_deleted_after_it_was_cached_costs_only_its_picture(own_domains):
     outcome = command(*arguments(own_domains), "run_dir=run", before=delete_an_image_at_step_2)
-    assert "shows it as grey" in outcome.err and len(read_csv("run/predictions.csv")) == 21
+    assert "shows no picture" in outcome.err and len(read_csv("run/predictions.csv")) == 21
 
 
 def test_hardly_any_shrinkage_still_gives_a_model(painted):

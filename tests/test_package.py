@@ -26,6 +26,7 @@ LAYERS = [
     "inference",
     "runs",
     "reports",
+    "review",
     "commands",
 ]
 PIP = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"
@@ -43,9 +44,12 @@ def test_imports_run_one_way(layer):
     forbidden = [f"uda.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]]
     forbidden += ["uda.api"] * (layer != "commands")
     forbidden += ["hydra"] * (layer not in ("runs", "commands"))
-    if layer == "reports":  # They read finished folders alone.
+    if layer == "reports":  # They read finished folders alone, and the images that those name.
         forbidden += ["uda.data", "uda.methods", "uda.inference", "uda.runs"]
-    assert not [pair for pair in imports_of(layer) if pair[1].startswith(tuple(forbidden))]
+    imports = [
+        pair for pair in imports_of(layer) if pair != ("page.py", "uda.data.images.previews")
+    ]
+    assert not [pair for pair in imports if pair[1].startswith(tuple(forbidden))]
 
 
 @pytest.fixture

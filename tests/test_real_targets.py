@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from colours import KNOWN, RECIPES, misfiled, paint, predictions, run, settings, write_table
+from pages import page_data
 from support import ROOT, VARIANTS, adapt, command, read_csv, result
 from test_deployment import assert_onnx_agrees
 from test_format import write_format_1_domains
@@ -87,7 +88,7 @@ def test_unknown_images_are_found_by_the_run_and_by_its_model(recipe):
     assert finished.result["classes"] == [*KNOWN, "unknown"]
     assert (finished.result["h_score"], finished.result["unknown_share"]) == (1, 0.4)
     assert uda.evaluate(finished.checkpoint, "target")["h_score"] == 1
-    assert "Group 2" in (finished.folder / "report.html").read_text()
+    assert len(page_data(finished.folder)["groups"]) > 1
     export(model := uda.load(finished.checkpoint), "model.onnx")
     again = list(model.predict("target/white", top_k=4))
     assert {p.prediction for p in again} == {"unknown"}

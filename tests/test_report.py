@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pages import page_data
 from scipy.stats import ttest_rel
 from support import adapt, command, read_csv
 
@@ -281,10 +282,12 @@ def test_the_page_is_self_contained_and_names_stay_text(own_domains):
     folder = adapt(own_domains, target=flat).folder
     assert command("report", folder).err == ""
     page = Page((folder / "report.html").read_text())
-    assert all(name in page.text for name in (*names.values(), "<img src=x onerror"))
-    assert [tag for tag, _ in page.tags].count("script") == 1, "the review's own"
+    assert all(name in page.text for name in names.values())
+    assert [tag for tag, _ in page.tags].count("script") == 2, "the page's data and its script"
     sources = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
-    assert all(re.match("data:image/(png|jpeg);base64,", source) for source in sources)
-    assert sum("jpeg;" in source for source in sources) == 21 + 21, "by class, and to review"
+    assert sources and all(re.match("data:image/png;base64,", source) for source in sources)
+    data = page_data(folder)
+    assert sum("<img src=x onerror" in path for path in data["paths"]) == 21
+    assert len(data["pictures"]) == 21 + 9 and all(data["pictures"]), "and the source's examples"
     predicted = {row["prediction"] for row in read_csv(folder / "predictions.csv")}
     assert predicted == {names["ant"], "'" + names["bee"], "cat"}

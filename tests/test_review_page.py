@@ -1,83 +1,223 @@
-"""The review in the report, in a real browser."""
+"""The page in a real browser: served by `uda review`, and as report.html."""
 
+import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from colours import paint, predictions, settings
+from pages import page_data, serving
 from playwright.sync_api import expect, sync_playwright
-from support import command, read_csv, result
+from support import assert_same_run, command, read_csv, result
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page, surprises = browser.new_page(), []
-        page.on("pageerror", lambda error: surprises.append(error))
-        page.on("dialog", lambda dialog: (surprises.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda r: r.url.startswith("http") and surprises.append(r.url))
-        yield page
-        browser.close()
+def tab(browser):
+    """Opens an address, or a run's report, in another tab of one browser."""
+    context, surprises = browser.new_context(), []
+    context.set_default_timeout(60_000)
+    context.on("weberror", lambda error: surprises.append(error.error))
+    context.on("dialog", lambda dialog: (surprises.append(dialog.message), dialog.dismiss()))
+    outside = re.compile(r"https?://(?!127\.0\.0\.1:)")
+    context.on("request", lambda sent: outside.match(sent.url) and surprises.append(sent.url))
+
+    def opened(place):
+        is_served = str(place).startswith("http")
+        page = context.new_page()
+        page.goto(place if is_served else Path(place, "report.html").absolute().as_uri())
+        return page
+
+    yield opened
+    context.close()
     assert not surprises
 
 
-def adapt_and_open(page, folder, *more):
-    command("adapt", "source", "target", f"run_dir={folder}", *settings(), *more)
-    page.goto(Path(folder, "report.html").absolute().as_uri())
+def adapt(folder, *more):
+    return command("adapt", "source", "target", f"run_dir={folder}", *settings(), *more)
 
 
-def download(page):
+def asked(page):
+    return page.locator("main .question figcaption").inner_text()
+
+
+def answer(page, typed=None):
+    """From the keyboard, by default with the colour in the file's name. Returns that name."""
+    name = asked(page)
+    page.keyboard.type(name[:-6] if typed is None else typed)
+    page.keyboard.press("Enter")
+    expect(page.locator("main .question figcaption", has_text=name)).to_have_count(0)
+    expect(page.locator("body")).not_to_have_attribute("aria-busy", "true")
+    return name
+
+
+def correct(page, found, choice):
+    """Give a class to every image with `found` in its name."""
+    page.get_by_role("link", name="All images").first.click()
+    page.get_by_role("searchbox").fill(found)
+    page.get_by_role("button", name="Select those shown").click()
+    page.get_by_role("button", name=re.compile("^Give")).click()
+    page.get_by_role("textbox", name="Class").fill(choice)
+    page.locator("dialog .choice").first.click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def follow_the_page(page, step):
+    """Download the answers and run the command beside them. Returns the answers and the output."""
+    page.get_by_role("link", name=step).click()
     with page.expect_download() as waiting:
-        page.get_by_role("button", name="Download review.csv").press("Enter")
-    waiting.value.save_as("downloaded.csv")
-    return {Path(r["path"]).name: r["label"] for r in read_csv("downloaded.csv") if r["label"]}
+        page.get_by_role("button", name="Download").click()
+    waiting.value.save_as(file := waiting.value.suggested_filename)
+    assert Path(file).read_bytes().startswith(b"\xef\xbb\xbf")
+    out = command(*shlex.split(page.locator("pre").inner_text())[1:]).out
+    return {Path(row["path"]).name: row["label"] for row in read_csv(file)}, out
 
 
-def yellow_classes(folder):
-    return {label for name, (label, _) in predictions(folder).items() if "yellow" in name}
+def folder_in(out):
+    return Path(re.search("files: (.*)", out)[1])
 
 
-def test_adapt_correct_download_and_adapt_again(page):
+def classes_of(folder, colour):
+    return {label for name, (label, _) in predictions(folder).items() if colour in name}
+
+
+def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
+    paint("source")
+    paint("target", ["red", "green", "blue", "white"], tint=15)
+    assert "\n  uda review first\n" in adapt("first").out
+    with serving("first") as address:
+        page, stale = tab(address), tab(address)
+        correct(page, "white0", "white")
+        page.get_by_role("link", name="1. Teach").click()
+        expect(page.locator("main")).to_contain_text(
+            "learnt from 10 answers, and changed its mind on 2 other images. "
+            "It had guessed 0 of your last 10 right."
+        )
+        expect(page.locator(".choice", has_text="white")).to_be_visible()
+        last = answer(page)
+        page.get_by_role("button", name="Save the model and check it").click()
+        page.get_by_role("button", name="30 images").click()
+        (saved,) = Path("runs").iterdir()
+        listed = [Path(row["path"]).name for row in read_csv(saved / "audit.csv")]
+        expect(page.get_by_role("status")).to_have_text("1 of 30")
+        expect(page.locator(".choice.active, .choice small")).to_have_count(0)
+        assert [answer(page) for _ in range(29)] == listed[:29]
+        assert not (saved / "audit.json").exists()
+        page.keyboard.type(asked(page)[:-6] + "\n")
+        expect(page.locator("header")).to_contain_text("measured on 30 random images")
+        expect(page.locator("main")).to_contain_text("agreed on 30 of 30")
+        stale.keyboard.press("Enter")
+        expect(stale.get_by_role("alert")).to_contain_text("Reload the page")
+    assert result(saved)["classes"] == ["blue", "green", "red", "white", "unknown"]
+    assert result(saved)["verdict"] == "reliable"
+    expect(tab(saved).locator("header")).to_contain_text("measured on 30 random images")
+    found = (saved / "audit.json").read_text()
+    command("audit", saved)
+    assert (saved / "audit.json").read_text() == found
+
+    rows = [(f"white0{number}.png", "white") for number in range(10)] + [(last, last[:-6])]
+    Path("own.csv").write_text("".join(f"target/{name[:-6]}/{name},{c}\n" for name, c in rows))
+    more = "dataset.target_labelled=own.csv", "dataset.unknown=true"
+    adapt("by_hand", *more)
+    command("audit", "by_hand", f"answers={saved / 'audit.csv'}")
+    assert_same_run(saved, "by_hand")
+
+
+def test_two_tabs_and_a_killed_server_lose_no_answer(tab):
+    paint("source"), paint("target", tint=15)
+    adapt("run")
+    with serving("run") as address:
+        first, second = tab(address), tab(address)
+        given = [answer(first, "")]
+        correct(second, "blue11" if given == ["red11.png"] else "red11", "green")
+        given.append(answer(first))
+        expect(first.get_by_role("status")).to_contain_text("3 answers")
+        undone = answer(first)
+        first.keyboard.press("Control+z")
+        expect(first.locator("main figcaption")).to_have_text(undone)
+    first.keyboard.press("Enter")
+    expect(first.get_by_role("alert")).to_contain_text("That was not saved")
+    assert asked(first) == undone
+    Path("target", undone[:-6], undone).unlink()
+    with serving("run") as address:
+        page = tab(address)
+        expect(page.locator("main .question figure")).to_contain_text("Missing")
+        page.get_by_role("button", name="Skip").click()
+        expect(page.locator("main figcaption")).not_to_have_text(undone)
+        page.get_by_role("link", name="All images").click()
+        expect(page.locator(".tile")).to_have_count(24)
+        expect(page.locator(".tile.answered")).to_have_count(0)
+        page.get_by_role("combobox").select_option("My answers")
+        expect(page.locator(".tile.answered")).to_have_count(3)
+        for name in given:
+            expect(page.locator(".tile", has_text=name)).to_contain_text(f"✓ {name[:-6]}")
+
+
+def test_from_the_static_page_through_its_commands_to_an_audit(tab):
     paint("source")
     paint("target", ["red", "green", "blue", "yellow"], tint=15)
-    adapt_and_open(page, "first")
-    assert "blue" not in yellow_classes("first")
-    cards = page.locator(".card[data-path$='.png']")
-    cards.first.focus()
-    page.keyboard.press("Enter")
-    expect(cards.nth(1)).to_be_focused()
-    page.keyboard.press("ArrowLeft")
-    page.keyboard.press("Backspace")
-    expect(page.get_by_role("status")).to_have_text("0 of 48 answered")
-    for number in range(3):
-        page.get_by_role("group", name=f"yellow0{number}.png").press("1")
-    page.get_by_role("group", name="yellow03.png").get_by_role("combobox").select_option("blue")
-    page.get_by_role("group", name="red00.png").get_by_role("button").click()
+    adapt("my first")
+    assert "blue" not in classes_of("my first", "yellow")
+    page, other = tab("my first"), tab("my first")
+    expect(page.get_by_role("button", name="Download")).to_have_count(0)
+    correct(page, "yellow0", "blue")
+    correct(other, "red00", "red")
     page.reload()
-    given = {f"yellow0{number}.png": "blue" for number in range(4)} | {"red00.png": "red"}
-    assert download(page) == given
+    given, out = follow_the_page(page, "1. Teach")
+    assert given == {f"yellow0{n}.png": "blue" for n in range(10)} | {"red00.png": "red"}
+    assert classes_of(second := folder_in(out), "yellow") == {"blue"}
 
-    adapt_and_open(page, "second", "dataset.target_labelled=downloaded.csv")
-    assert yellow_classes("second") == {"blue"}
-    assert download(page) == given
+    correct(other, "red01", "red")
+    page = tab(second)
+    expect(page.get_by_role("status")).to_have_text("11 answers")
+    correct(page, "green00", "green")
+    again, out = follow_the_page(page, "1. Teach")
+    assert again == given | {"green00.png": "green"}
+    assert len(page_data(third := folder_in(out))["taught"]) == 12
+
+    page = tab(third)
+    page.get_by_role("link", name="2. Check").click()
+    page.get_by_role("button", name="30 images").click()
+    for _ in range(30):
+        answer(page, "none")
+    follow_the_page(page, "2. Check")
+    assert json.loads((third / "audit.json").read_text())["answers"] == 30
+    page.reload()
+    expect(page.locator("header")).to_contain_text("Verdict: unreliable")
+    assert str(Path.cwd()) not in (third / "report.html").read_text()
 
 
-def test_names_stay_text_on_their_way_round(page):
+def test_names_stay_text_and_only_enter_answers(tab):
     paint("source")
     paint("target", ["red", "green", "blue", "white"], tint=15)
     formula, markup = '=1+1,"x"', "<img src=x onerror=alert(1)>"
-    Path("source/red").rename(Path("source", formula))
+    for old, new in {"red": formula, "green": "12", "blue": "1"}.items():
+        Path("source", old).rename(Path("source", new))
     Path("target/red/red00.png").rename(f"target/red/{markup}.png")
-    adapt_and_open(page, "first", "dataset.unknown=true")
-    page.get_by_role("group", name=f"{markup}.png").get_by_role("combobox").select_option(formula)
-    new_class = page.get_by_role("group", name="white00.png").get_by_role("textbox")
-    new_class.fill("</script>snow")
-    new_class.press("Enter")
-    assert download(page) == {f"{markup}.png": f"'{formula}", "white00.png": "</script>snow"}
-    adapt_and_open(page, "second", "dataset.unknown=true", "dataset.target_labelled=downloaded.csv")
-    assert result("second")["classes"] == [formula, "blue", "green", "</script>snow", "unknown"]
-    expect(page.get_by_role("rowheader", name="</script>snow")).to_be_visible()
+    adapt("first")
+    page = tab("first")
+    page.set_viewport_size({"width": 320, "height": 640})
+    page.keyboard.type("no such class\n")
+    page.get_by_role("textbox").fill("")
+    for key in ("ArrowDown", "ArrowRight", "1", "2"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("status")).to_have_text("0 answers")
+    typed = answer(page, "")
+    correct(page, markup, formula)
+    correct(page, "white00", "</script>snow")
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    given, out = follow_the_page(page, "1. Teach")
+    assert given == {typed: "12", f"{markup}.png": f"'{formula}", "white00.png": "</script>snow"}
+    assert result(folder_in(out))["classes"] == ["1", "12", formula, "</script>snow", "unknown"]
+    expect(tab(folder_in(out)).locator(".choice", has_text="</script>snow")).to_be_visible()

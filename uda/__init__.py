@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from uda.inference.evaluate import evaluate
     from uda.inference.load import load, predict
     from uda.inference.model import Model, Prediction
-    from uda.runs.outputs.audit import audit
+    from uda.review.auditing import audit
     from uda.runs.run import Run
 
 __all__ = [
@@ -27,7 +27,7 @@ __all__ = [
 ]
 _HOMES = {
     "adapt": "api",
-    "audit": "runs.outputs.audit",
+    "audit": "review.auditing",
     "evaluate": "inference.evaluate",
     "load": "inference.load",
     "predict": "inference.load",

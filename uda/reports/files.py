@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from uda.errors import UdaError
-from uda.reports.figures import figure_makers, plot_tsne
-from uda.reports.page import figures_on_page, png, render_page
+from uda.reports.page import figures_on_page, png, static_page
 from uda.reports.records import find_runs, in_table_order, row_names
 from uda.storage.atomic import encode, write_atomically
 from uda.storage.checkpoints import read_checkpoint
 from uda.storage.overwriting import refuse_writing_among_images, write_beside_the_users
 from uda.storage.run_files import RunFiles
 
+if TYPE_CHECKING:  # The page of the recipe draws nothing, and need not wait for matplotlib.
+    from matplotlib.figure import Figure
 
-def figures_of(folder: str | Path) -> dict[str, Figure]:
+
+def figures_of(folder: str | Path) -> "dict[str, Figure]":
     """Every figure of a finished run, by name."""
+    from uda.reports.figures import figure_makers
+
     run = _finished(folder)
     return {
         name: make()
@@ -39,11 +42,14 @@ def write_page(folder: str | Path) -> Path:
 def _page(folder: str | Path, drawn: Mapping[str, bytes] | None = None) -> bytes:
     run = _finished(folder)
     curves, details = run.curves(), read_checkpoint(run.diagnostics)
-    makers = figure_makers(curves, details)
-    shown = [name for name in figures_on_page(curves) if name in makers]
-    pngs = {name: drawn[name] if drawn else png(makers[name]()) for name in shown}
-    details["target_folder"] = run.target_folder()
-    return encode(render_page(run.read_result(), details, pngs, run.identity_file.read_bytes()))
+    shown = figures_on_page(curves)
+    if drawn is None and run.read_result()["steps"]:
+        from uda.reports.figures import figure_makers
+
+        makers = figure_makers(curves, details)
+        drawn = {name: png(makers[name]()) for name in shown if name in makers}
+    pngs = {name: drawn[name] for name in shown if drawn and name in drawn}
+    return encode(static_page(run, details, pngs))
 
 
 def _write(run: RunFiles, output: str | Path | None, files: Mapping[str, bytes]) -> Path:
@@ -57,8 +63,10 @@ def _write(run: RunFiles, output: str | Path | None, files: Mapping[str, bytes])
     return RunFiles(output).report
 
 
-def compare_features(runs_root: str | Path, task: str) -> Figure:
+def compare_features(runs_root: str | Path, task: str) -> "Figure":
     """The t-SNE of one task, with a column for each row of the table, at its lowest seed."""
+    from uda.reports.figures import plot_tsne
+
     records, _ = find_runs(Path(runs_root))
     runs = [record for record in records if record.result["task"] == task]
     if not runs:

@@ -1,27 +1,30 @@
-"""report.html: one run on one page, with no file or request outside itself."""
+"""A run's page. report.html holds its pictures, and the page of `uda review` asks for them."""
 
 import base64
 import hashlib
 import io
 import os
+import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
-from functools import partial
 from importlib.resources import files
-from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader
-from matplotlib.figure import Figure
+from jinja2 import Environment, PackageLoader, Template
 
-from uda.reports.summary import estimate_line, next_step
+from uda.data.images.previews import found_again, jpeg
+from uda.recipe.audit import GOOD_ENOUGH
+from uda.reports import summary
+from uda.storage.atomic import write_atomically
+from uda.storage.csv_files import legible
+from uda.storage.run_files import RunFiles
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SCRIPTS = "elements", "stores", "picker", "viewer", "teach", "check", "browse", "main"
 CAPTIONS = {
-    "class_balance": (
-        "Class shares",
-        "A class that towers over its share of the source may be absorbing others.",
-    ),
     "confusion": (
         "Confusion matrix",
         "Target labels score the model; they did not train or choose it.",
@@ -55,7 +58,7 @@ def figures_on_page(logged: Container[str]) -> list[str]:
     return [name for name in CAPTIONS if BELONGS_TO.get(name, "epoch") in logged]
 
 
-def png(figure: Figure) -> bytes:
+def png(figure: "Figure") -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         # A class name in a script that the font lacks is still whole in the page's text.
@@ -64,38 +67,127 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+class Content(NamedTuple):
+    """`data` is for the page's script. It numbers the `images`, the predicted ones first."""
+
+    data: dict[str, Any]
+    images: list[dict[str, Any]]
+
+
+def content_of(run: RunFiles, details: Mapping[str, Any], whole: bool) -> Content:
+    """With the `whole` target, or else only the images of which the run keeps a picture."""
+    paths, names, confidence = run.read_predictions()
+    review, groups = details.get("review", ()), details.get("unknown_groups", ())
+    lists = *(group["examples"] for group in groups), details.get("examples", ()), review
+    held = {image["path"]: image for images in lists for image in images}
+    rows = [row for row, path in enumerate(paths) if whole or path in held]
+    decoding = details.get("decoding", {})
+    images = [held.get(paths[row]) or {"path": paths[row], "decoding": decoding} for row in rows]
+    numbers = {image["path"]: number for number, image in enumerate(images)}
+
+    def added(image: dict[str, Any]) -> int:
+        images.append(image)
+        return len(images) - 1
+
+    taught = {
+        numbers[image["path"]] if image["path"] in numbers else added(image): image["label"]
+        for image in review
+        if image["label"]
+    }
+    folder, examples = run.target_folder(), defaultdict(list)
+    shown = [_in_target(folder, image["path"]) for image in images]
+    for image in details.get("source_examples", ()):
+        examples[image["label"]].append(added(image))
+    suspects = [
+        [added(one), one["label"], one["suggestion"]] for one in details.get("suspects", ())
+    ]
+    shown += [legible(os.path.basename(image["path"])) for image in images[len(shown) :]]
+    classes, counts, result = details["classes"], Counter(names), run.read_result()
+    places = {name: number for number, name in enumerate(classes)}
+    drawn = run.read_asked().get("audit", {}).get("rows", [])
+    audit = [numbers.get(paths[row]) for row in drawn]
+    data = {
+        "run": hashlib.sha256(run.identity_file.read_bytes()).hexdigest()[:16],
+        "served": whole,
+        "paths": shown,
+        "classes": classes,
+        "counts": [counts[name] for name in classes],
+        "predicted": [places[names[row]] for row in rows],
+        "confidence": [round(confidence[row], 4) for row in rows],
+        "questions": [
+            numbers[i["path"]] for i in review if not i["label"] and i["path"] in numbers
+        ],
+        "taught": taught,
+        "audit": audit[: audit.index(None)] if None in audit else audit,
+        "examples": list(examples.items()),
+        "suspects": suspects,
+        "groups": [
+            [group["size"], [numbers[i["path"]] for i in group["examples"] if i["path"] in numbers]]
+            for group in groups
+        ],
+        "canTeach": details.get("are_files", not paths[0].endswith("]")),
+        "hasUnknown": "unknown_share" in result,
+        "canGrow": summary.can_gain_classes(result),
+    }
+    return Content(data, images)
+
+
+def static_page(run: RunFiles, details: Mapping[str, Any], pngs: Mapping[str, bytes]) -> str:
+    data, images = content_of(run, details, whole=False)
+    data |= {"pictures": list(map(_picture, images)), **summary.commands_for_a_page(run)}
+    return render_page(run, details, data, pngs)
+
+
 def render_page(
-    result: Mapping[str, Any], details: Mapping[str, Any], pngs: Mapping[str, bytes], run: bytes
+    run: RunFiles, details: Mapping[str, Any], data: Mapping[str, Any], pngs: Mapping[str, bytes]
 ) -> str:
-    """`run` tells this run's answers from others' in the browser's storage."""
-    examples: dict[int, dict[str, list[Any]]] = defaultdict(lambda: {"most": [], "least": []})
-    for example in details["examples"]:
-        examples[example["class"]][example["end"]].append(example)
-    counts = details["predictions"].bincount(minlength=len(details["classes"])).tolist()
-    environment = Environment(loader=PackageLoader("uda.reports", "assets"), autoescape=True)
-    environment.filters["name"] = os.path.basename
-    environment.filters["in_target"] = partial(_in_target, details.get("target_folder", ""))
-    script = files("uda.reports").joinpath("assets/review.js").read_text("utf-8")
-    page = environment.get_template("report.html").render(
-        result=result,
-        estimate=estimate_line(result),
-        next_step=next_step(result, "review.csv"),
-        figures={name: (*CAPTIONS[name], _base64(image)) for name, image in pngs.items()},
-        classes=[(name, counts[k], examples[k]) for k, name in enumerate(details["classes"])],
-        review=details.get("review"),
-        unknown_groups=details.get("unknown_groups"),
-        run=hashlib.sha256(run).hexdigest()[:16],
+    assets = files("uda.reports").joinpath("assets")
+    script = "\n".join(assets.joinpath(f"{name}.js").read_text("utf-8") for name in SCRIPTS)
+    predicted = details["predictions"].bincount(minlength=len(details["classes"]))
+    shares = predicted.tolist(), details["source_counts"].tolist()
+    page = _template("report.html").render(
+        result=(result := run.read_result()),
+        audit=summary.audit_of(run, result),
+        shares=list(zip(details["classes"], *shares, strict=True)),
+        figures=[(*CAPTIONS[name], _base64(image)) for name, image in pngs.items()],
+        data=data,
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
     )
     return page.encode(errors="replace").decode()
 
 
+def refresh_verdict(run: RunFiles) -> None:
+    """After an audit, replace the head of report.html. Making the whole page would need torch."""
+    if run.report.is_file():
+        result = run.read_result()
+        head = _template("verdict.html").render(result=result, audit=summary.audit_of(run, result))
+        new = head.encode(errors="replace")
+        page = re.sub(rb"(?s)<header .*?</header>", lambda _: new, run.report.read_bytes(), count=1)
+        write_atomically(run.report, page)
+
+
+def _template(name: str) -> Template:
+    environment = Environment(loader=PackageLoader("uda.reports", "assets"), autoescape=True)
+    environment.filters["name"] = os.path.basename
+    environment.globals |= {"summary": summary, "enough": f"{GOOD_ENOUGH:.0%}"}
+    return environment.get_template(name)
+
+
+def _picture(image: Mapping[str, Any]) -> str:
+    if "jpeg" in image:
+        return image["jpeg"]
+    sample = found_again(image)
+    return _base64(jpeg(sample, image.get("side", 128))) if sample else ""
+
+
 def _in_target(folder: str, path: str) -> str:
     """People pass the page on, so it shows nothing of a path above the target's folder."""
-    if not os.path.isabs(path):
-        return path
-    return PurePath(os.path.relpath(path, folder or os.path.dirname(path))).as_posix()
+    if folder and path.startswith(folder + os.sep):
+        path = path[len(folder) + 1 :]
+    elif os.path.isabs(path):
+        path = os.path.relpath(path, folder or os.path.dirname(path))
+    return legible(path.replace(os.sep, "/"))
 
 
 def _base64(content: bytes) -> str:

@@ -1,46 +1,127 @@
-"""A finished run in a few plain lines, for the terminal and for the head of its page."""
+"""A finished run in plain words, and the commands that carry on from it."""
 
+import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from uda.errors import some
-from uda.storage.run_files import RunFiles
+from uda.errors import UdaError, some
+from uda.storage.run_files import RunFiles, read_json
 
 
-def estimate_line(result: Mapping[str, Any]) -> str:
-    if result["estimated_accuracy"] is None:
-        return "cannot tell"
-    low, high = result["estimated_accuracy_range"]
-    return f"{result['estimated_accuracy']:.0%}, likely between {low:.0%} and {high:.0%}"
+def audit_of(run: RunFiles, result: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The audit from which the result has its verdict, if it has it from one."""
+    audit = read_json(run.audit_result) if run.audit_result.exists() else {}
+    return audit if audit.get("verdict_reasons") == result["verdict_reasons"] else None
 
 
-def next_step(result: Mapping[str, Any], review: str) -> str:
-    again = f"run again with dataset.target_labelled={review} (and a new run_dir, if you set one)"
-    return {
-        "reliable": "use the predictions, and look over the least confident.",
-        "check": f"label the first rows of review.csv, or the images in the report, and {again}",
-        "unreliable": f"do not use these predictions. Label 30 rows of review.csv, and {again}",
-    }[result["verdict"]]
+def accuracy_line(result: Mapping[str, Any], audit: Mapping[str, Any] | None) -> str:
+    if audit:
+        return f"{with_interval(audit, 'accuracy')}, measured on {audit['answers']:,} random images"
+    span = result["estimated_accuracy_range"]
+    guess = f"; a rough guess is between {span[0]:.0%} and {span[1]:.0%}" if span else ""
+    if result["target_accuracy"] is None:
+        return f"not measured{guess}"
+    return f"{result['target_accuracy']:.0%} by the labels that came with the images"
+
+
+def with_interval(values: Mapping[str, Any], name: str) -> str:
+    if values[name] is None:
+        return "not known"
+    low, high = values[f"{name}_interval"]
+    return f"{values[name]:.0%} ({low:.0%} to {high:.0%})"
+
+
+def accept_rule(rule: Mapping[str, Any]) -> str:
+    wanted = f"right {100 * rule['precision']:g}% of the time"
+    if rule["min_confidence"] is not None:
+        return (
+            f"predictions with a confidence of {rule['min_confidence']:.6f} or more are {wanted} "
+            f"or better, and cover {rule['coverage']:.0%} of the images."
+        )
+    if more := rule["more_answers"]:
+        return f"none yet. About {more:,} more answers could show some to be {wanted}."
+    return f"none. These answers show no set of predictions to be {wanted}."
 
 
 def verdict_lines(result: Mapping[str, Any], folder: Path) -> list[str]:
-    files, classes = RunFiles(folder), result["classes"]
+    run, classes = RunFiles(shortened(folder)), result["classes"]
+    audit = audit_of(run, result)
     lines = [f"Classes: {some(classes, 10)}"] if classes else []
-    lines.append(f"Estimated accuracy: {estimate_line(result)}")
+    lines.append(f"Accuracy: {accuracy_line(result, audit)}")
     lines += [f"Verdict: {result['verdict']}", *(f"  {line}" for line in result["verdict_reasons"])]
     if suspects := result.get("suspects"):
-        lines.append(
-            f"Source labels that look wrong: {suspects:,}, first in {_short(files.suspects)}"
-        )
-    if files.review.exists():
-        lines.append(f"Next: {next_step(result, shlex.quote(_short(files.review)))}")
-    lines.append(f"Predictions: {_short(files.predictions)}")
-    if files.report.exists():
-        lines.append(f"Report: {_short(files.report)}")
+        lines.append(f"Source labels that look wrong: {suspects:,}, first in {run.suspects}")
+    lines.append(f"Predictions: {run.predictions}")
+    if run.report.exists():
+        lines.append(f"Report: {run.report}")
+    place = str(run.path)
+    if (teach := teaching_command(run, place, str(run.review))) is None:
+        return lines
+    lines.append("Next, to teach the model and measure its accuracy in your browser:")
+    lines.append(f"  {shlex.join(['uda', 'review', place])}")
+    if run.review.exists():
+        lines += [f"Or fill in `label` in the first rows of {run.review}, and then:", f"  {teach}"]
     return lines
 
 
-def _short(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+def shortened(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def can_gain_classes(result: Mapping[str, Any]) -> bool:
+    """Whether `dataset.unknown=true` is open to the run, as a new class or `unknown` needs."""
+    is_taken = "unknown" in map(str.casefold, result["classes"])
+    return "unknown_share" in result or (
+        result["method"] in ("recipe", "self_training") and not is_taken
+    )
+
+
+def why_not_repeatable(run: RunFiles) -> str | None:
+    """Why no command can make this run again with more answers."""
+    try:
+        config = run.read_config()
+    except UdaError as error:
+        return str(error)
+    dataset, backbone = config["dataset"], config["backbone"]
+    if run.read_result()["backbone"] == "features":
+        return "It was made from feature files, and answers are tied to image files."
+    given = (dataset.get(name) for name in ("source", "target", "target_test"))
+    places = [place for own in given for place in (own if isinstance(own, list) else [own])]
+    is_module = backbone["library"] == "python" and not {".", ":"} & set(backbone["name"])
+    if (
+        any(str(place).startswith("<") for place in places)
+        or config["method"]["_target_"].startswith("__main__.")
+        or (is_module and not config.get("start_from"))
+    ):
+        return "It was made in Python, from objects that no command can name."
+    return None
+
+
+def teaching_command(run: RunFiles, place: str, answers: str) -> str | None:
+    """The run's own settings, with a file that holds all its answers, old and new."""
+    if why_not_repeatable(run):
+        return None
+    dataset = run.read_config()["dataset"]
+    added = "" if "target_labelled" in dataset else "++"
+    words = ["uda", "train", "--config-path", place, f"{added}dataset.target_labelled={answers}"]
+    if any(((dataset.get("lists") or {}).get("target_labelled") or {}).values()):
+        words.append("~dataset.lists.target_labelled")  # They describe another file.
+    return shlex.join(words)
+
+
+def commands_for_a_page(run: RunFiles) -> dict[str, Any]:
+    """FILE stands for a download. People pass the page on, so no path is absolute."""
+    folder, here = run.path.absolute(), Path.cwd()
+    is_near = folder.anchor == here.anchor and os.path.commonpath([folder, here]) != here.anchor
+    place = os.path.relpath(folder) if is_near else "."
+    teach = teaching_command(run, place, "FILE")
+    if teach and not run.read_config().get("report"):
+        teach += " ++report=true"
+    return {
+        "where": "the folder where the run was made" if is_near else "the run's own folder",
+        "teach": teach,
+        "measure": shlex.join(["uda", "audit", place, "answers=FILE"]),
+        "serve": shlex.join(["uda", "review", place]),
+    }

@@ -18,6 +18,14 @@ be a model.ckpt in place of images. This is short for `uda train`, and takes the
   dataset.class_map=FILE          a CSV file of from,to that renames or merges classes
   estimate=false                  skip the accuracy estimate
   run_dir=DIR                     where to write; by default a new folder under runs""",
+    "review": """\
+uda review RUN [port=0] [open=true]
+
+Teach a finished run's model and measure it, in a page that is served to this machine alone.
+
+  port=0                  0 takes a free one; choose one to forward it over SSH
+  open=true               false only prints the address
+  trust=[NAME]            what the run may import or download, beyond what uda ships""",
     "audit": """\
 uda audit RUN [answers=FILE] [precision=0.95]
 

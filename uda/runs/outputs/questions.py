@@ -1,21 +1,26 @@
-"""What a run asks of its user: review.csv, audit.csv and suspects.csv."""
+"""What a run asks of its user: review.csv, audit.csv and suspects.csv, and their images."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from torch import Tensor
 
-from uda.data.batches.splits import Split
+from uda.data import Sample
+from uda.data.batches.splits import Split, given_answers
 from uda.networks.heads import Outputs
 from uda.recipe.suspects import Suspects
 from uda.runs.answers import record_asked
 from uda.runs.job import Job, content_order
 from uda.runs.outputs.audit import draw_audit
-from uda.runs.outputs.thumbnails import look_alike_groups, thumbnails
+from uda.runs.outputs.thumbnails import extreme_rows, is_file, look_alike_groups, thumbnails
 from uda.storage.csv_files import write_csv
 
-SIDE = 144
+SMALL, LARGE = 128, 288  # The sides of images to glance at, and of those to answer.
+WHOLE_TARGET, SHOWN_AUDIT, SHOWN_SUSPECTS = 300, 60, 24  # How many images report.html holds.
+PER_CLASS, MAX_SOURCE_EXAMPLES = 3, 100
 COLUMNS = "path", "prediction", "label"
 SUSPECTED_SHARE = 0.2  # suspects.csv lists so much of the source, though the summary counts fewer.
 
@@ -29,15 +34,34 @@ def write_questions(
     suspects: Suspects | None,
 ) -> dict[str, Any]:
     """Returns what the page needs. A file that may hold answers by now is left as it is."""
-    predictions, classes = details["predictions"], details["classes"]
-    shown: dict[str, Any] = {"review": _write_review(job, splits, predictions, review)}
-    _write_audit(job)
-    if suspects and job.task.source:
-        _write_suspects(job, splits["source"], suspects)
-    unknown = (predictions == len(classes) - 1).nonzero().squeeze(1)
+    predictions, samples = details["predictions"], splits["target"].domain.samples
+    shown: dict[str, Any] = {
+        "review": _write_review(job, splits, predictions, review),
+        "decoding": asdict(samples[0].decoding),
+        "are_files": is_file(samples[0]),
+    }
+    held = {image["path"] for image in shown["review"]}
+
+    def pictured(more: Sequence[Sample], side: int) -> list[dict[str, Any]]:
+        new = [sample for sample in more if sample.path not in held]
+        held.update(sample.path for sample in new)
+        return thumbnails(new, side, job.settings.report)
+
+    shown["examples"] = pictured(_write_audit(job)[:SHOWN_AUDIT], LARGE)
+    ends = extreme_rows(predictions, details["confidence"], given_answers(splits) < 0)
+    others = samples if len(samples) <= WHOLE_TARGET else [samples[row] for row in ends]
+    shown["examples"] += pictured(others, SMALL)
+    unknown = (predictions == len(details["classes"]) - 1).nonzero().squeeze(1)
     if job.settings.dataset.unknown and len(unknown):
-        images = splits["target"].domain.subset(unknown.tolist())
-        shown["unknown_groups"] = look_alike_groups(images, target.features[unknown])
+        shown["unknown_groups"] = []
+        for size, rows in look_alike_groups(target.features[unknown]):
+            typical = [samples[row] for row in unknown[rows].tolist()]
+            shown["examples"] += pictured(typical, SMALL)
+            paths = [{"path": sample.path} for sample in typical]
+            shown["unknown_groups"].append({"size": size, "examples": paths})
+    if job.task.source:
+        shown["source_examples"] = _source_examples(job, splits["source"], suspects)
+        shown["suspects"] = _write_suspects(job, splits["source"], suspects) if suspects else []
     return shown
 
 
@@ -52,9 +76,10 @@ def _write_review(
     digests = (sample.digest for sample in target.samples)
     predicted = dict(zip(digests, predictions.tolist(), strict=True))
     names = (classes[predicted[s.digest]] if s.digest in predicted else "" for s in samples)
+    images = thumbnails(samples, LARGE, job.settings.report)
     rows = [
         image | {"prediction": name, "label": label}
-        for image, name, label in zip(thumbnails(samples, SIDE), names, labels, strict=True)
+        for image, name, label in zip(images, names, labels, strict=True)
     ]
     record_asked(job.folder, samples)
     if not job.folder.review.exists():
@@ -63,19 +88,40 @@ def _write_review(
     return rows
 
 
-def _write_audit(job: Job) -> None:
+def _write_audit(job: Job) -> list[Sample]:
     """Each set of answers gets a fresh order, so that none of them can have shaped the sample."""
     samples, answered = job.task.target.samples, job.task.target_labelled
     answers = {sample.digest: sample.label or "" for sample in answered.samples} if answered else {}
     taught = {row: answers[s.digest] for row, s in enumerate(samples) if s.digest in answers}
     seed = hashlib.sha256(str(job.settings.seed).encode() + b"".join(sorted(answers))).digest()
     listed = draw_audit(job.folder, taught, seed, content_order(job.task.target))
-    record_asked(job.folder, (samples[row] for row in listed))
+    record_asked(job.folder, drawn := [samples[row] for row in listed])
+    return drawn
 
 
-def _write_suspects(job: Job, source: Split, suspects: Suspects) -> None:
+def _write_suspects(job: Job, source: Split, suspects: Suspects) -> list[dict[str, Any]]:
+    """Returns the first of them, for the page."""
     samples, classes = source.domain.samples, job.task.classes or ()
     count = max(suspects.doubted, round(SUSPECTED_SHARE * len(samples)))
     pairs = zip(suspects.rows[:count], suspects.suggestions, strict=False)
     rows = ((samples[row].path, samples[row].label, classes[other]) for row, other in pairs)
     write_csv(job.folder.suspects, ("path", "label", "suggestion"), rows)
+    first = [samples[row] for row in suspects.rows[: min(suspects.doubted, SHOWN_SUSPECTS)]]
+    images = thumbnails(first, SMALL, job.settings.report)
+    return [
+        image | {"label": sample.label, "suggestion": classes[other]}
+        for image, sample, other in zip(images, first, suspects.suggestions, strict=False)
+    ]
+
+
+def _source_examples(job: Job, source: Split, suspects: Suspects | None) -> list[dict[str, Any]]:
+    """A few of each class. The rows are in the order of their hashes, which is as good as any."""
+    doubted = set(map(int, suspects.rows[: suspects.doubted])) if suspects else set()
+    count = max(1, min(PER_CLASS, MAX_SOURCE_EXAMPLES // len(job.task.classes or ())))
+    by_class: dict[str | None, list[Sample]] = defaultdict(list)
+    for row, sample in enumerate(source.domain.samples):
+        if len(by_class[sample.label]) < count and row not in doubted:
+            by_class[sample.label].append(sample)
+    chosen = [sample for own in by_class.values() for sample in own]
+    images = thumbnails(chosen, SMALL, job.settings.report)
+    return [image | {"label": sample.label} for image, sample in zip(images, chosen, strict=True)]

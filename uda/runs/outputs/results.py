@@ -23,7 +23,6 @@ from uda.recipe.findings import Findings, cannot_tell
 from uda.recipe.suspects import Suspects
 from uda.runs.job import Job, content_order
 from uda.runs.outputs.questions import write_questions
-from uda.runs.outputs.thumbnails import extreme_examples
 from uda.storage.atomic import write_atomically
 from uda.storage.checkpoints import write_tensors
 from uda.storage.csv_files import write_csv
@@ -128,9 +127,6 @@ def _details(job: Job, ending: Ending) -> dict[str, Any]:
         "predictions": predictions,
         "confidence": confidence,
         "batch_size": job.settings.dataset.batch_size,
-        "examples": extreme_examples(
-            splits["target"].domain, predictions, confidence, len(classes)
-        ),
     }
     if scored := metrics.scored_split(splits):
         logits = ending.outputs_for(scored).logits

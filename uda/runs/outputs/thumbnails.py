@@ -1,53 +1,57 @@
-"""Small copies of target images, for the report."""
+"""The images that a run's page shows, and small copies of them."""
 
 import base64
-import io
 import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch.nn.functional as F
-from PIL import Image
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from uda.data import Domain, Sample
+from uda.data import Sample
+from uda.data.images.previews import jpeg, record_of
 from uda.data.threads import map_in_threads
+from uda.errors import some
 
 log = logging.getLogger(__name__)
 
-SIDE = 80
 PER_END = 4
 MAX_THUMBNAILS = 1000
 MAX_GROUPS, PER_GROUP = 12, 8
 
 
-def thumbnails(samples: Sequence[Sample], side: int = SIDE) -> list[dict[str, Any]]:
-    jpegs = map_in_threads(partial(_base64_jpeg, side=side), samples)
-    return [{"path": s.path, "jpeg": jpeg} for s, jpeg in zip(samples, jpegs, strict=True)]
+def is_file(sample: Sample) -> bool:
+    """As a row of a feature file is not, nor an item of a dataset."""
+    return type(sample) is Sample and not sample.load
 
 
-def extreme_examples(
-    target: Domain, predictions: Tensor, trust: Tensor, classes: int
-) -> list[dict[str, Any]]:
-    """For each predicted class, the images at either end of `trust` [n], most trusted first."""
-    count = max(1, min(PER_END, MAX_THUMBNAILS // (2 * classes)))
-    ranked, chosen = trust.argsort(descending=True, stable=True), []
-    for number in predictions.unique().tolist():
+def thumbnails(samples: Sequence[Sample], side: int, now: bool) -> list[dict[str, Any]]:
+    """A record of each. Unless they are wanted `now`, the page makes those of files itself."""
+    records = [record_of(sample) | {"side": side} for sample in samples]
+    rows = [row for row, sample in enumerate(samples) if now or not is_file(sample)]
+    made = map_in_threads(partial(jpeg, side=side), [samples[row] for row in rows])
+    for row, content in zip(rows, made, strict=True):
+        records[row]["jpeg"] = base64.b64encode(content).decode()
+    if lost := [record["path"] for record in records if record.get("jpeg") == ""]:
+        log.warning(f"{some(lost, 3)} can no longer be read, so the report shows no picture.")
+    return records
+
+
+def extreme_rows(predictions: Tensor, confidence: Tensor, is_open: Tensor) -> list[int]:
+    """For each class of `predictions` [n], the surest and least sure of the rows `is_open` [n]."""
+    ranked, classes = confidence.argsort(descending=True, stable=True), predictions.unique()
+    count = max(1, min(PER_END, MAX_THUMBNAILS // (2 * len(classes))))
+    ranked, chosen = ranked[is_open[ranked]], []
+    for number in classes.tolist():
         rows = ranked[predictions[ranked] == number].tolist()
-        top = min(count, (len(rows) + 1) // 2)
-        chosen += [(number, "most", row) for row in rows[:top]]
-        chosen += [(number, "least", row) for row in rows[top:][-count:]]
-    images = thumbnails([target.samples[row] for *_, row in chosen])
-    return [
-        image | {"class": number, "end": end, "trust": float(trust[row])}
-        for (number, end, row), image in zip(chosen, images, strict=True)
-    ]
+        chosen += rows[:count] + rows[count:][-count:]
+    return chosen
 
 
-def look_alike_groups(images: Domain, features: Tensor) -> list[dict[str, Any]]:
-    """K-means on features [n, d]: each group's size and most typical images, the largest first."""
+def look_alike_groups(features: Tensor) -> list[tuple[int, list[int]]]:
+    """K-means on features [n, d]: each group's size and most typical rows, the largest first."""
     from sklearn.cluster import KMeans
 
     points = F.normalize(features).numpy()
@@ -57,18 +61,5 @@ def look_alike_groups(images: Domain, features: Tensor) -> list[dict[str, Any]]:
     order = means.transform(points).min(axis=1).argsort()
     groups = (order[means.labels_[order] == number] for number in range(count))
     return [
-        {"size": len(rows), "examples": thumbnails(images.subset(rows[:PER_GROUP]).samples)}
-        for rows in sorted(groups, key=len, reverse=True)
+        (len(rows), rows[:PER_GROUP].tolist()) for rows in sorted(groups, key=len, reverse=True)
     ]
-
-
-def _base64_jpeg(sample: Sample, side: int) -> str:
-    buffer = io.BytesIO()
-    try:
-        image = sample.open(at_least=side)
-    except Exception:  # A trained model is not to be lost for want of a picture.
-        log.warning(f"{sample.path} can no longer be read, so the report shows it as grey.")
-        image = Image.new("RGB", (side, side), "grey")
-    image.thumbnail((side, side))
-    image.save(buffer, "JPEG", quality=80)
-    return base64.b64encode(buffer.getvalue()).decode()

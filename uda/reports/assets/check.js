@@ -1,0 +1,75 @@
+// Checking: random images without their predictions, as many as were chosen beforehand.
+
+const SIZES = [[30, "a rough idea"], [60, "usually enough"], [120, "a closer range"], [200, "the closest"]];
+const sample = () => data.audit.slice(0, state.size);
+const isChecked = () => state.size > 0 && sample().every((id) => id in state.checks);
+
+function checkView() {
+  if (!data.audit.length) return p("This page has no random images to check with. See uda audit --help.");
+  if (!state.size) return startCheck();
+  if (isChecked()) return endCheck();
+  const id = sample().find((own) => !(own in state.checks));
+  const done = sample().filter((own) => own in state.checks).length;
+  const answer = (name) => give("check", { [id]: name });
+  return [
+    row(
+      el("h2", {}, "What does this image show?"),
+      el("progress", { value: done, max: state.size, ariaLabel: "Progress" }),
+      el("span", { role: "status" }, `${done + 1} of ${state.size}`),
+    ),
+    p(small("The model's guess is hidden, so that it cannot sway you. Skip only if you must: each skip widens the range.")),
+    question(id, picker({ isTeaching: false, onPick: answer }), row(button("Skip", () => answer(SKIPPED)), undoButton("check"))),
+  ];
+}
+
+function sizeButtons() {
+  const most = data.audit.length;
+  const sizes = [...SIZES.filter(([size]) => size < most), SIZES.find(([size]) => size === most) ?? [most, "all there are"]];
+  const start = (size) => () => act("check", { size });
+  return sizes
+    .filter(([size]) => size > state.size)
+    .map(([size, why]) => (size === Math.min(60, most) ? primary : button)(`${counted(size, "image")}: ${why}`, start(size)));
+}
+
+function startCheck() {
+  const heading = el("h2", {}, "How often is the model right?");
+  const taught = Object.keys(data.taught).length;
+  const unsaved = newAnswers().length > 0 && allAnswers().length > 0 && !state.problem;
+  if (unsaved && data.served) {
+    return [heading, p("First save what you have taught it, so that the check is of the model that you will use."), row(primary("Save the model and check it", saveModel))];
+  }
+  return [
+    heading,
+    taught > 0 && note(`This model has learnt from ${counted(taught, "answer")}.`, data.served && ` It is saved in ${data.folder}.`),
+    p("You name some images that are picked at random, and the model's guesses are compared with yours. Choose how many now: stopping when it looks good would flatter it."),
+    unsaved && note("This checks the model as it was before your answers under Teach. To check what it learns from them, use the next report."),
+    row(sizeButtons()),
+  ];
+}
+
+function endCheck() {
+  const answers = sample().map((id) => [id, state.checks[id]]).filter(([, name]) => name);
+  const heading = el("h2", {}, "The check is done");
+  const larger = sizeButtons();
+  const more = larger.length > 0 && [p("To narrow the range, go on to:"), row(larger)];
+  if (!answers.length) return [heading, p("Every image was skipped, so nothing was measured."), more];
+  if (!data.served) {
+    return [heading, note(handOver(downloadable("audit", answers), `Download ${counted(answers.length, "answer")}`, data.measure)), row(undoButton("check")), more];
+  }
+  const wrong = answers.filter(([id, name]) => name !== data.checked[id]);
+  const taught = Object.keys(data.taught).filter((id) => id < data.predicted.length).length;
+  const usable = answers.filter(([, name]) => data.canGrow || data.classes.includes(name));
+  const teach = async () => (await give("teach", Object.fromEntries(usable))) && saveModel();
+  return [
+    heading,
+    p(`You and the model agreed on ${answers.length - wrong.length} of ${answers.length}. Its accuracy is at the top of this page. `, taught > 0 && `That is for all your images, and counts the ${taught} that you taught it as right.`),
+    p("Its class for every image is in ", el("code", {}, `${data.folder}/predictions.csv`), ". For new images, run:"),
+    el("pre", {}, data.predict),
+    more,
+    wrong.length > 0 && [
+      !state.problem && [p("To make it better, let it learn from these answers too. The new model then needs a check of its own."), row(button("Teach it these answers", teach))],
+      el("h3", {}, "Where you disagreed"),
+      tiles(wrong.map(([id, name]) => plainTile(id, `You: ${shown(name)}`, `Model: ${shown(data.checked[id])}`))),
+    ],
+  ];
+}

@@ -1,0 +1,82 @@
+// Where answers are kept: on disk by `uda review`, or by the browser for report.html.
+// `answers` teach and `checks` measure. Each maps an image's number to a class, or to SKIPPED.
+
+const SKIPPED = "";
+const NONE = "unknown";
+let state = data.state ?? { answers: {}, checks: {}, size: 0 };
+let requests = 0;
+
+async function askServer(action, details) {
+  const number = (requests += 1);
+  const body = JSON.stringify({ action, run: data.run, fits: data.fits, ...details });
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch(".", { method: "POST", headers, body }).catch(() => null);
+  if (!response || response.status === 403) {
+    throw new Error("That was not saved: the server has stopped. Start uda review again. Your earlier answers are kept.");
+  }
+  const reply = await response.json().catch(() => ({ error: `That failed: ${response.statusText}.` }));
+  if (response.status === 409 && action === "look") location.reload();
+  if (!response.ok) throw new Error(reply.error);
+  if (number < requests) return; // A later reply knows more.
+  state = reply.state;
+  Object.assign(data, reply.model);
+}
+
+// Each answer has a key of its own, so that one tab never writes over another's.
+function askBrowser(action, { changes = {}, size } = {}) {
+  const kind = action === "check" ? "checks" : "answers";
+  const key = (...parts) => ["uda", data.run, ...parts].join(":");
+  const stored = (own) => Object.fromEntries(
+    data.paths
+      .map((path, id) => [id, localStorage.getItem(key(own, path))])
+      .filter(([id, name]) => name !== null && isAnswerable(id)),
+  );
+  try {
+    if (size) localStorage.setItem(key("size"), size);
+    for (const [id, name] of Object.entries(changes)) {
+      if (name === null) localStorage.removeItem(key(kind, data.paths[id]));
+      else localStorage.setItem(key(kind, data.paths[id]), name);
+    }
+    const chosen = Number(localStorage.getItem(key("size")));
+    state = { answers: stored("answers"), checks: stored("checks"), size: chosen };
+  } catch {
+    const merged = Object.entries({ ...state[kind], ...changes }).filter(([, name]) => name !== null);
+    state = { ...state, [kind]: Object.fromEntries(merged), size: size ?? state.size };
+    say("This browser cannot keep your answers, so download them before you close the page.", true);
+  }
+}
+
+const ask = data.served ? askServer : askBrowser;
+const isAnswerable = (id) => id < data.predicted.length || id in data.taught;
+const predictionOf = (id) => data.classes[data.predicted[id]];
+const answerOf = (id) => state.answers[id] ?? data.taught[id];
+const allAnswers = () => Object.entries({ ...data.taught, ...state.answers }).filter(([, name]) => name);
+const newAnswers = () => Object.keys(state.answers).filter((id) => answerOf(id) !== (data.taught[id] ?? SKIPPED));
+const isNone = (name) => name === NONE && (data.hasUnknown || data.canGrow || !data.classes.includes(NONE));
+const shown = (name) => (isNone(name) ? "None of these" : name);
+
+// As in every CSV file of a run, text that a spreadsheet would run gets an apostrophe.
+function cell(text) {
+  const isFormula = /^'*(\s*[=+@-]|[\t\r])/.test(text) && !/^-\d+$/.test(text);
+  return `"${isFormula ? "'" : ""}${text.replaceAll('"', '""')}"`;
+}
+
+// The name follows the content, so that a command never picks up an earlier download.
+function downloadable(kind, answers) {
+  const rows = answers.map(([id, name]) => `${cell(data.paths[id])},${cell(name)}`);
+  const text = `\ufeff${["path,label", ...rows].join("\r\n")}\r\n`;
+  const hash = [...(data.run + text)].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 60466169, 0);
+  const name = `${kind}-${hash.toString(36)}.csv`;
+  const save = () => {
+    const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+    el("a", { href, download: name }).click();
+  };
+  return { name, save };
+}
+
+function handOver(file, text, command) {
+  const steps = `Put ${file.name} in ${data.where}, or send it to whoever made the run. There, run:`;
+  const inPython = `This run was made in Python. Give ${file.name} to uda.adapt as the setting dataset.target_labelled.`;
+  const whole = command?.replace(/=FILE(?!.*=FILE)/, `=${file.name}`);
+  return [row(primary(text, file.save)), whole ? [p(steps), el("pre", {}, whole)] : p(inPython)];
+}

@@ -1,0 +1,59 @@
+"""A stored run's settings, for a run with other answers. Its folder may come from anyone."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from uda.inference.load import load
+from uda.networks.backbones.trust import foreign_names, require_trust
+from uda.runs.config.settings import Settings
+from uda.storage.run_files import RunFiles
+
+TORCHVISION_TRANSFORM = re.compile(r"torchvision\.transforms\.v2\.[A-Z]\w+")
+
+
+def trusted_settings(run: RunFiles, trust: Collection[str]) -> Settings:
+    """Without answers. It refuses what would import or download more than uda ships."""
+    # The file escapes ${ for Hydra. Nothing is interpolated here.
+    config = json.loads(json.dumps(run.read_config()).replace(r"\\${", "${"))
+    config |= {"trust": list(trust), "run_dir": None, "ckpt_path": None, "given": []}
+    config |= {"logger": {"name": "csv"}, "report": True}  # Nothing goes to its maker's account.
+    config["dataset"]["target_labelled"] = None
+    (config["dataset"].get("lists") or {}).pop("target_labelled", None)
+    shipped = _shipped_targets()
+    code = [n for n in _targets(config) if not (n in shipped or TORCHVISION_TRANSFORM.fullmatch(n))]
+    require_trust(code, trust, run.config)  # Before parsing, which imports a method.
+    settings = Settings.parse(config)
+    members = dict(settings.committee)
+    if settings.start_from:  # Its backbone takes the place of those that the settings name.
+        load(settings.start_from, trust=trust)
+        members = {name: own for name, own in members.items() if name == "second_opinion"}
+    specs = ({"origin": member.model_dump()} for member in members.values())
+    require_trust([n for spec in specs for n in foreign_names(spec, True)], trust, run.config)
+    return settings
+
+
+def with_answers(settings: Settings, answers: Path | None, unknown: bool) -> Settings:
+    settings = settings.model_copy(deep=True)
+    settings.dataset.target_labelled = answers and str(answers)
+    settings.dataset.unknown |= unknown
+    return settings
+
+
+def _targets(config: Any) -> Iterator[str]:
+    if isinstance(config, dict):
+        if "_target_" in config:
+            yield str(config["_target_"])
+        config = list(config.values())
+    for part in config if isinstance(config, list) else ():
+        yield from _targets(part)
+
+
+def _shipped_targets() -> set[str]:
+    groups = (files("uda.conf").joinpath(group) for group in ("method", "dataset"))
+    choices = (file for group in groups for file in group.iterdir() if file.name.endswith(".yaml"))
+    text = "\n".join(file.read_text("utf-8") for file in choices)
+    return set(re.findall(r"_target_: (\S+)", text))
