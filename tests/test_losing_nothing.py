@@ -65,7 +65,8 @@ def test_an_image_deleted_mid_run_is_named(own_domains, workers):
 
 
 def test_an_image_deleted_after_it_was_cached_costs_only_its_picture(own_domains):
-    outcome = command(*arguments(own_domains), "run_dir=run", before=delete_an_image_at_step_2)
+    args = *arguments(own_domains), "run_dir=run", "report=true"
+    outcome = command(*args, before=delete_an_image_at_step_2)
     assert "shows no picture" in outcome.err and len(read_csv("run/predictions.csv")) == 21
 
 

@@ -57,7 +57,7 @@ def test_the_server_answers_only_its_own_page(run):
         image = f"image/{data['run']}/0/full"
         assert parts.hostname == "127.0.0.1" and fetch(address + image)[0] == 200
         assert fetch(address, Host="localhost:9")[0] == 200, "as through a tunnel"
-        assert fetch(address, Host="example.com")[0] == 400
+        assert fetch(address, Host="example.com")[0] == 403
         for path in ("/", "/other/", f"/other/{image}"):
             assert fetch(f"http://{parts.netloc}{path}")[0] == 403
         assert fetch(f"{address}image/{data['run']}/{len(data['paths'])}/full")[0] == 404

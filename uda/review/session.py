@@ -76,6 +76,10 @@ class Session:
         self._warming = threading.Thread(target=self._warm, args=[self._given()], daemon=True)
         self._warming.start()
 
+    def wait_until_ready(self) -> None:
+        """The page is served at once, while the features are read and studied."""
+        self._warming.join()
+
     def close(self) -> None:
         self._lock.release()
 
@@ -124,7 +128,7 @@ class Session:
             refresh_verdict(self.run)
 
     def refit(self) -> None:
-        self._warming.join()
+        self.wait_until_ready()
         if not (self.learner and self.is_live and (batch := self._unfitted())):
             return
         data, labels, given = self.data, self._labels(), self._given()
@@ -158,7 +162,7 @@ class Session:
 
     def save(self) -> "Session":
         """Make the run that these answers give, and hand over to it."""
-        self._warming.join()
+        self.wait_until_ready()
         if not self.learner or not (given := self._given()):
             raise UdaError(self.problem or "There is no answer to learn from yet.")
         with self._noting_the_problem():

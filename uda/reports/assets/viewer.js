@@ -28,6 +28,8 @@ function view(id, mayCorrect = data.canTeach && isAnswerable(id)) {
 }
 
 dialog.onclose = () => {
+  if (dialog.open) return;
   document.body.append(notice);
+  fill(dialog);
   focusPicker(main);
 };
