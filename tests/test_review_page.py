@@ -198,6 +198,25 @@ def test_from_the_static_page_through_its_commands_to_an_audit(tab):
     assert str(Path.cwd()) not in (third / "report.html").read_text()
 
 
+def test_the_answers_of_a_check_teach_the_next_model(tab):
+    paint("source"), paint("target", count=3, tint=15)
+    adapt("run")
+    with serving("run") as address:
+        page = tab(address + "#check")
+        page.get_by_role("button", name="9 images").click()
+        expect(page.get_by_role("status")).to_have_text("1 of 9")
+        names = [answer(page) for _ in range(7)]
+        page.get_by_role("button", name="Skip").click()
+        expect(page.get_by_role("status")).to_have_text("9 of 9")
+        page.keyboard.type("green\n" if (wrong := asked(page)).startswith("red") else "red\n")
+        expect(page.locator(".tile")).to_contain_text([wrong])
+        page.get_by_role("button", name="Teach it these answers").click()
+        expect(page.locator("main")).to_contain_text("This model has learnt from 8 answers")
+    (saved,) = Path("runs").iterdir()
+    data = page_data(saved)
+    assert {Path(data["paths"][int(n)]).name for n in data["taught"]} == {*names, wrong}
+
+
 def test_names_stay_text_and_only_enter_answers(tab):
     paint("source")
     paint("target", ["red", "green", "blue", "white"], tint=15)

@@ -23,6 +23,7 @@ from test_format import write_format_1_domains
 import uda
 from uda.data import Sample
 from uda.reports.files import write_page
+from uda.reports.summary import verdict_lines
 from uda.review.server import MAX_REQUEST_BYTES, application
 from uda.review.session import Session
 
@@ -184,6 +185,7 @@ def test_runs_without_image_files_have_a_report_and_say_why_they_are_not_served(
         data = page_data(folder)
         assert all(data["pictures"]) and not data["teach"] and not data["canTeach"]
         assert str(Path.cwd()) not in (folder / "report.html").read_text()
+        assert verdict_lines(result(folder), folder)[-1].startswith("  uda audit runs/")
         with pytest.raises(uda.UdaError, match="not made of image files"):
             Session(folder)
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +57,29 @@ def verdict_lines(result: Mapping[str, Any], folder: Path) -> list[str]:
     lines.append(f"Predictions: {run.predictions}")
     if run.report.exists():
         lines.append(f"Report: {run.report}")
+    return lines + _next_steps(run)
+
+
+def _next_steps(run: RunFiles) -> list[str]:
     place = str(run.path)
-    if (teach := teaching_command(run, place, str(run.review))) is None:
-        return lines
-    lines.append("Next, to teach the model and measure its accuracy in your browser:")
+    if not _has_image_files(run):
+        measure = shlex.join(["uda", "audit", place])
+        return [
+            f"Next, to measure it, fill in `label` from the top of {run.audit}:",
+            f"  {measure}",
+        ]
+    lines = ["Next, to teach the model and measure its accuracy in your browser:"]
     lines.append(f"  {shlex.join(['uda', 'review', place])}")
-    if run.review.exists():
+    if run.review.exists() and (teach := teaching_command(run, place, str(run.review))):
         lines += [f"Or fill in `label` in the first rows of {run.review}, and then:", f"  {teach}"]
     return lines
+
+
+def _has_image_files(run: RunFiles) -> bool:
+    with suppress(UdaError):  # The user may have edited predictions.csv.
+        first = run.read_predictions()[0][0]
+        return run.read_result()["backbone"] != "features" and os.path.isfile(first)
+    return False
 
 
 def shortened(path: Path) -> Path:

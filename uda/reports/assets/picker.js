@@ -26,7 +26,7 @@ function picker({ first, remark, isTeaching, onPick }) {
 
   function choice(name) {
     const text = names.includes(name) ? shown(name) : `Add the class “${name}”`;
-    const own = (examples.get(name) ?? []).map((id) => zoomable(id, "small", () => view(id)));
+    const own = (examples.get(name) ?? []).map((id) => zoomable(id, "small", () => dialog.open || view(id)));
     own.forEach((example) => (example.tabIndex = -1));
     const pick = button([text, name === first && small(remark)], () => onPick(name), { className: "choice" });
     return el("li", {}, pick, own);

@@ -12,7 +12,8 @@ async function askServer(action, details) {
   const headers = { "Content-Type": "application/json" };
   const response = await fetch(".", { method: "POST", headers, body }).catch(() => null);
   if (!response || response.status === 403) {
-    throw new Error("That was not saved: the server has stopped. Start uda review again. Your earlier answers are kept.");
+    const lost = action === "look" ? "" : "That was not saved. ";
+    throw new Error(`${lost}The server has stopped, so start uda review again. Your earlier answers are kept.`);
   }
   const reply = await response.json().catch(() => ({ error: `That failed: ${response.statusText}.` }));
   if (response.status === 409 && action === "look") location.reload();
