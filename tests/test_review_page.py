@@ -217,6 +217,19 @@ def test_the_answers_of_a_check_teach_the_next_model(tab):
     assert {Path(data["paths"][int(n)]).name for n in data["taught"]} == {*names, wrong}
 
 
+def test_unknown_images_come_in_groups_and_a_whole_word_is_found_first(tab):
+    paint("source"), paint("target", ["red", "green", "blue", "white", "yellow"], tint=15)
+    Path("source/blue").rename("source/bird 112"), Path("source/red").rename("source/bird 12")
+    adapt("run", "dataset.unknown=true")
+    page = tab("run")
+    page.keyboard.type("12")
+    expect(page.locator(".choice.active")).to_contain_text("bird 12")
+    page.get_by_role("link", name="All images").click()
+    groups = page.locator("section", has_text="groups that look alike")
+    expect(groups).to_contain_text("Group 2")
+    expect(groups.locator(".tile").first).to_contain_text(re.compile("white|yellow"))
+
+
 def test_names_stay_text_and_only_enter_answers(tab):
     paint("source")
     paint("target", ["red", "green", "blue", "white"], tint=15)

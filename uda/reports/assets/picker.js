@@ -6,7 +6,11 @@ const fold = (text) => text.normalize("NFKD").replace(/[\p{M}\s_-]/gu, "").toLow
 
 function matching(names, typed) {
   const wanted = fold(typed);
-  const rank = (name) => [name === typed, fold(name) === wanted, fold(name).startsWith(wanted), true].indexOf(true);
+  const rank = (name) => {
+    const words = name.split(/[\s_-]/).map(fold);
+    const isStart = [fold(name), ...words].map((part) => part.startsWith(wanted));
+    return [name === typed, fold(name) === wanted, words.includes(wanted), isStart[0], isStart.includes(true), true].indexOf(true);
+  };
   return names.filter((name) => fold(shown(name)).includes(wanted)).sort((a, b) => rank(a) - rank(b));
 }
 
