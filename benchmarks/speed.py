@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import speed_adapting
 import speed_parts
+import speed_review
 import speed_scaling
 import speed_training
 import torch
@@ -29,7 +30,7 @@ from uda.commands.processes.tuning import tune_process
 from uda.runs.training.trainer import automatic_precision
 
 PARTS = (
-    *("embedding", "cold", "warm", "sweep"),
+    *("embedding", "cold", "warm", "sweep", "review"),
     *("fine_tuning", "frozen", "input", "grassmann", "em", "scaling", "help"),
 )
 
@@ -46,6 +47,8 @@ def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) 
         case "sweep" if amazon != webcam:
             root = next(folder for folder in amazon.parents if folder in webcam.parents)
             yield from speed_adapting.sweep(root, scratch)
+        case "review":
+            yield from speed_review.review(scratch)
         case "fine_tuning":
             for name in ("source_only", "dann", "rsda", "drmea"):
                 # At DRMEA's 50 + 50 images, the two sides together overflow 24 GB of memory.

@@ -105,14 +105,14 @@ def test_a_large_target_is_labelled_and_judged_through_a_sample(monkeypatch, met
 
 
 def die_in_the_third_part():
-    parts.PART_IMAGES, write = 8, parts._write
+    parts.PART_IMAGES, write = 8, parts.PartialPredictions._write
 
-    def dying(file, *rest):
+    def dying(self, file, *rest):
         if len(list(file.parent.glob("*.json"))) == 2:
             os.kill(os.getpid(), signal.SIGKILL)
-        return write(file, *rest)
+        return write(self, file, *rest)
 
-    parts._write = dying
+    parts.PartialPredictions._write = dying
 
 
 def small_parts():

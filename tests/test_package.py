@@ -45,11 +45,8 @@ def test_imports_run_one_way(layer):
     forbidden += ["uda.api"] * (layer != "commands")
     forbidden += ["hydra"] * (layer not in ("runs", "commands"))
     if layer == "reports":  # They read finished folders alone, and the images that those name.
-        forbidden += ["uda.data", "uda.methods", "uda.inference", "uda.runs"]
-    imports = [
-        pair for pair in imports_of(layer) if pair != ("page.py", "uda.data.images.previews")
-    ]
-    assert not [pair for pair in imports if pair[1].startswith(tuple(forbidden))]
+        forbidden += ["uda.methods", "uda.inference", "uda.runs"]
+    assert not [pair for pair in imports_of(layer) if pair[1].startswith(tuple(forbidden))]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from uda.commands.parsing.options import parse_options
 from uda.errors import UdaError
-from uda.inference.export import agreement, check_exportable, export
+from uda.inference.export import agreement, check_exportable, export, seconds_an_image
 from uda.inference.load import load
 from uda.runs.config.fields import Group, Names, Place
 from uda.storage.overwriting import refuse_overwriting
@@ -29,6 +29,8 @@ def run(arguments: list[str]) -> None:
     export(model, options.output, options.int8)
     size = model.preprocessing.size
     print(f"Wrote {options.output}: [batch, 3, {size}, {size}] → [batch, {len(model.classes)}]")
+    megabytes, seconds = options.output.stat().st_size / 1e6, seconds_an_image(options.output, size)
+    print(f"It is {megabytes:,.1f} MB, and takes {1000 * seconds:,.1f} ms an image on this CPU.")
     if images:
         share = agreement(model, options.output, images)
         print(f"It agrees with the full model on {share:.1%} of {images.total:,} images.")

@@ -18,6 +18,8 @@ from uda.commands.processes.tuning import tune_process
 from uda.data.images.faults import SHOWN_FAULTS
 from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp
+from uda.inference.sorting import Sorter, check_sortable
+from uda.inference.tally import Tally, accept_rule
 from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
@@ -33,6 +35,8 @@ log = logging.getLogger(__name__)
 class Options(ImageOptions):
     output: Place = Path("predictions.csv")
     top_k: Count = 1
+    sort_into: Place | None = None
+    cache_dir: Place | None = None
     trainer: Literal["ddp", "ddp_cpu"] | None = None
 
 
@@ -56,32 +60,46 @@ def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]
     model = options.load_model()
     images, top_k = model.read(options.images, **options.reading), options.top_k
     stamps = map(stamp, (options.checkpoint, RunFiles(options.checkpoint).model))
-    key = " ".join([*stamps, str(top_k), model.backbone.embedding])
-    parts = PartialPredictions(images, options.output, key, ranks)
-    if done := parts.predict(model, top_k, rank):
+    key = " ".join([*stamps, model.backbone.embedding])
+    if options.sort_into:
+        check_sortable(options.sort_into, options.images, next(images.samples()))
+    parts = PartialPredictions(model, images, top_k, options.output, key, ranks, options.cache_dir)
+    if done := parts.predict(rank):
         log.info(f"{done:,} images were predicted earlier.")
     wait()
     if rank:
         return
+    tally = Tally(parts, accept_rule(options.checkpoint))
+    if not tally.classes:  # An earlier output is worth more than an empty one.
+        parts.discard()
+        raise UdaError(f"No image can be read, such as {tally.unreadable[0]}.")
     suffixes = ["", *(f"_{place}" for place in range(2, min(top_k, len(model.classes)) + 1))]
     header = [name + suffix for suffix in suffixes for name in ("prediction", "confidence")]
-    unreadable: list[str] = []
-
-    def rows() -> Iterator[list[object]]:
-        yield from parts.rows(model, top_k, unreadable)
-        if len(unreadable) == images.total:  # An earlier output is worth more than an empty one.
-            parts.discard()
-            raise UdaError(f"No image can be read, such as {unreadable[0]}.")
-
-    write_csv(options.output, ["path", *header], rows())
+    rows = (row for part in parts for row in part["rows"])
+    if tally.rule:
+        header.append("accept")
+        rows = ([*row, str(tally.accepts(row[2])).lower()] for row in rows)
+    write_csv(options.output, ["path", *header], rows)
+    print(f"Wrote {tally.classes.total():,} predictions to {options.output}")
+    print("\n".join(tally.summary()))
+    if options.sort_into:
+        sorter = Sorter(options.sort_into, model.classes)
+        for path, name, *_ in (row for part in parts for row in part["rows"]):
+            sorter.copy(Path(path), name)
+        print(f"Copied the images into a folder for each class in {options.sort_into}")
     parts.discard()
-    print(f"Wrote {images.total - len(unreadable):,} predictions to {options.output}")
+    if tally.is_unlike:
+        log.warning(tally.warning())
+    _name_the_unreadable(tally.unreadable, options.skip_unreadable)
+
+
+def _name_the_unreadable(unreadable: list[str], is_allowed: bool) -> None:
     if unreadable:
         shown, rest = unreadable[:SHOWN_FAULTS], len(unreadable) - SHOWN_FAULTS
         if rest > 0:
             shown.append(f"and {rest:,} more")
         message = "\n  ".join([f"Left out {len(unreadable):,} unreadable images:", *shown])
-        if not options.skip_unreadable:
+        if not is_allowed:
             raise UdaError(f"{message}\nRepair or remove them, or add skip_unreadable=true.")
         log.warning(message)
 

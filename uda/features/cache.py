@@ -29,7 +29,7 @@ class FeatureCache:
         self, views: Sequence[View], space: CacheSpace, device: torch.device | str = "cpu"
     ) -> None:
         self.views, self.device = list(views), torch.device(device)
-        self._tables = [_table(view, space) for view in views]
+        self._tables = [table_of(view, space) for view in views]
 
     def __call__(self, samples: Sequence[Sample]) -> Features:
         """As the committee itself gives them."""
@@ -63,7 +63,7 @@ class FeatureCache:
         return own
 
 
-def _table(view: View, space: CacheSpace) -> RowCache:
+def table_of(view: View, space: CacheSpace) -> RowCache:
     network, p, shrink_to = view
     key = f"{network.fingerprint()} {p.size} {p.resize} {p.mean} {p.std}"
     if shrink_to:

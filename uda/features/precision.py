@@ -15,12 +15,12 @@ from uda.errors import UdaError
 from uda.features.cache import FeatureCache
 from uda.features.views import View
 from uda.networks.backbones.engines import automatic_embedding
+from uda.networks.backbones.streams import MIN_WEIGHTS
 from uda.networks.backbones.weights import first_line
 from uda.storage.cache_space import CacheSpace
 
 log = logging.getLogger(__name__)
 
-MIN_WEIGHTS = 5_000_000  # A smaller network would not repay its conversion.
 PROBES_PER_DOMAIN, MIN_COSINE = 2, 0.96
 
 

@@ -4,8 +4,11 @@ import importlib.util
 import io
 import json
 import logging
+import statistics
+import timeit
 import warnings
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -85,12 +88,27 @@ def _forget_the_source(program: torch.export.ExportedProgram) -> None:
             node.meta.pop("stack_trace", None)
 
 
+def seconds_an_image(path: Path, size: int) -> float:
+    """The median time that the exported file takes for one image, on this machine's CPU."""
+    import onnxruntime
+
+    image = torch.zeros(1, 3, size, size)
+    if path.suffix.lower() == ".pt2":
+        call = partial(torch.export.load(io.BytesIO(path.read_bytes())).module(), image)
+    else:
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        call = partial(session.run, None, {"images": image.numpy()})
+    with torch.no_grad():
+        return statistics.median(timeit.repeat(call, number=1, repeat=5))
+
+
 def agreement(model: Model, path: Path, images: Images) -> float:
     """The share of `images` to which the ONNX file gives the class that `model` predicts."""
     import onnxruntime
 
     session, same = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), 0
-    sizes, predictions = model.preprocessing, model.predict_samples(images.samples(), 1, None)
+    sizes, batches = model.preprocessing, model.features(images.samples())
+    predictions = (one for batch in batches for one in model.classify(*batch, 1))
     for prediction, sample in zip(predictions, images.samples(), strict=True):
         square = torch.from_numpy(np.array(sample.square(sizes.resize)))
         (probabilities,) = session.run(None, {"images": sizes(square[None]).contiguous().numpy()})

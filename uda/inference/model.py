@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from uda.data.readers.options import Reading
 from uda.errors import UdaError
 from uda.features.views import views_of
 from uda.functional.statistics import Statistics
+from uda.inference.cached_features import CachedFeatures
 from uda.inference.embedding import embed, readable
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.engines import native_embeddings
@@ -96,6 +98,8 @@ class Model(nn.Module):
         images: Any,
         top_k: int = 1,
         on_unreadable: Callable[[str], None] | None = None,
+        *,
+        cache_dir: str | Path | None = None,
         **reading: Any,
     ) -> Iterator[Prediction]:
         """Predictions in input order, a batch at a time.
@@ -106,9 +110,9 @@ class Model(nn.Module):
         if top_k < 1:
             raise UdaError(f"top_k={top_k}: choose 1 to {len(self.classes)}.")
         found = self.read(images, **reading)
-        return _with_progress(
-            self.predict_samples(found.samples(), top_k, on_unreadable), found.total
-        )
+        batches = self.features(found.samples(), on_unreadable, self.cached(found, cache_dir))
+        predictions = (one for batch in batches for one in self.classify(*batch, top_k))
+        return _with_progress(predictions, found.total)
 
     def embed(
         self,
@@ -139,19 +143,38 @@ class Model(nn.Module):
         decoding = for_new_images(self.decoding, spread, self._range_is_set)
         return Images(lambda: (replace(sample, decoding=decoding) for sample in every()), total)
 
-    def predict_samples(
-        self, samples: Iterator[Sample], top_k: int, on_unreadable: Callable[[str], None] | None
-    ) -> Iterator[Prediction]:
-        device = self._prepared()
-        for batch in batches_ahead(self._square, samples, images_per_batch(device)):
-            for _, problem in batch:
-                if isinstance(problem, str):
-                    if not on_unreadable:
-                        raise UdaError(f"Cannot read {problem}.")
-                    on_unreadable(problem)
-            if read := [(s.path, square) for s, square in batch if not isinstance(square, str)]:
-                squares = torch.from_numpy(np.stack([square for _, square in read])).to(device)
-                yield from self._predictions([path for path, _ in read], squares, top_k)
+    def cached(self, images: Images, cache_dir: str | Path | None) -> CachedFeatures | None:
+        """A few images are embedded sooner than a large cache is opened."""
+        if not self.backbone.frozen or images.total < images_per_batch(self._prepared()):
+            return None
+        views = views_of(self.backbone, self.preprocessing)
+        return CachedFeatures(views, self.decoding, Path(cache_dir or default_cache_dir()))
+
+    def features(
+        self,
+        samples: Iterator[Sample],
+        on_unreadable: Callable[[str], None] | None = None,
+        cached: CachedFeatures | None = None,
+    ) -> Iterator[tuple[list[str], torch.Tensor]]:
+        """Batches of paths, with their features [b, width]."""
+        device, views = self._prepared(), views_of(self.backbone, self.preprocessing)
+        for batch in batches_ahead(partial(self._input, cached), samples, images_per_batch(device)):
+            paths, rows = [], []
+            for sample, given in batch:
+                if not isinstance(given, str):
+                    paths.append(sample.path)
+                    rows.append(given.to(device))
+                elif on_unreadable:
+                    on_unreadable(given)
+                else:
+                    raise UdaError(f"Cannot read {given}.")
+            if new := [at for at, row in enumerate(rows) if row.ndim > 1]:
+                squares = torch.stack([rows[at] for at in new])
+                embedded = side_by_side([view.features(squares) for view in views])
+                for at, row in zip(new, embedded, strict=True):
+                    rows[at] = row
+            if rows:
+                yield paths, torch.stack(rows)
 
     def _prepared(self) -> torch.device:
         """Its device, with an embedding that the device has."""
@@ -160,26 +183,25 @@ class Model(nn.Module):
             self.backbone.embed_in("float32")
         return device
 
-    def _square(self, sample: Sample) -> np.ndarray | str:
+    def _input(self, cached: CachedFeatures | None, sample: Sample) -> torch.Tensor | str:
+        """Its features [width] if they are known, or its square [side, side, 3], or its fault."""
         if isinstance(sample, FeatureRow):
             if len(sample.features) != self.backbone.width:
                 raise UdaError(
                     f"{sample.file} has {len(sample.features):,} features a row, and the model "
                     f"takes {self.backbone.width:,}. Embed the images with the model's backbone."
                 )
-            return sample.features
+            return torch.tensor(sample.features)
         try:
-            return np.asarray(sample.square(self.preprocessing.resize))
+            if cached and (row := cached(sample)) is not None:
+                return row
+            return torch.from_numpy(np.array(sample.square(self.preprocessing.resize)))
         except Exception as error:  # Decoders raise many kinds of error on damaged files.
             return f"{sample.path}: {why_unreadable(sample.path, error)}"
 
     @torch.no_grad()
-    def _predictions(self, paths: list[str], squares: torch.Tensor, top_k: int) -> list[Prediction]:
-        """`squares` are uint8 [b, side, side, 3], or the rows [b, width] of a feature file."""
-        if squares.ndim > 2:
-            views = views_of(self.backbone, self.preprocessing)
-            squares = side_by_side([view.features(squares) for view in views])
-        probabilities = self._probabilities(squares)
+    def classify(self, paths: list[str], features: torch.Tensor, top_k: int) -> list[Prediction]:
+        probabilities = self._probabilities(features)
         values, numbers = probabilities.topk(min(top_k, len(self.classes)), dim=1)
         tops = (
             [(self.classes[number], value) for number, value in zip(*row, strict=True)]

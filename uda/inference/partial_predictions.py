@@ -12,22 +12,33 @@ from pathlib import Path
 from typing import Any
 
 from uda.data import Sample
+from uda.inference.likeness import UNLIKE, strangeness
 from uda.inference.model import Images, Model
 from uda.progress import progress_bar
 from uda.storage.atomic import encode, write_atomically
 
-PART_IMAGES = 256
+PART_IMAGES, PART_FORMAT = 256, 2
 
 
 class PartialPredictions:
     """`key` covers what the predictions depend on besides the images. Parts lie beside `output`."""
 
-    def __init__(self, images: Images, output: Path, key: str, ranks: int = 1) -> None:
-        self.images, self.key, self.ranks = images, key, ranks
+    def __init__(
+        self,
+        model: Model,
+        images: Images,
+        top_k: int,
+        output: Path,
+        key: str,
+        ranks: int = 1,
+        cache_dir: Path | None = None,
+    ) -> None:
+        self.model, self.images, self.top_k, self.ranks = model, images, top_k, ranks
+        self.key, self.cached = f"{key} {top_k} {PART_FORMAT}", model.cached(images, cache_dir)
         self.folder = output.with_name(f".{output.name}.parts")
         self.size = min(PART_IMAGES, 8 * math.ceil(images.total / ranks / 8))
 
-    def predict(self, model: Model, top_k: int, rank: int = 0) -> int:
+    def predict(self, rank: int = 0) -> int:
         """Write this rank's missing parts. Returns how many images it found done."""
         done = 0
         with progress_bar("Predicting", math.ceil(self.images.total / self.ranks)) as bar:
@@ -35,16 +46,24 @@ class PartialPredictions:
                 if _read(file):
                     done += len(samples)
                 else:
-                    _write(file, model, samples, top_k)
+                    self._write(file, samples)
                 bar.update(len(samples))
         return done
 
-    def rows(self, model: Model, top_k: int, unreadable: list[str]) -> Iterator[list[Any]]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         """In input order. A part whose images have changed meanwhile is predicted again."""
-        for file, samples in self._parts():
-            part = _read(file) or _write(file, model, samples, top_k)
-            unreadable += part["unreadable"]
-            yield from part["rows"]
+        return (_read(file) or self._write(file, samples) for file, samples in self._parts())
+
+    def _write(self, file: Path, samples: list[Sample]) -> dict[str, Any]:
+        model, widths = self.model, [member.width for member in self.model.backbone.members]
+        part: dict[str, Any] = {"rows": [], "unreadable": [], "unlike": 0}
+        for paths, rows in model.features(iter(samples), part["unreadable"].append, self.cached):
+            results = model.classify(paths, rows, self.top_k)
+            part["rows"] += ([result.path, *itertools.chain(*result.top)] for result in results)
+            if (ratios := strangeness(rows, widths, model.statistics)) is not None:
+                part["unlike"] += int((ratios > UNLIKE).sum())
+        write_atomically(file, json.dumps(part))
+        return part
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -68,11 +87,3 @@ def _read(file: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError):
         return json.loads(file.read_bytes())
     return None
-
-
-def _write(file: Path, model: Model, samples: list[Sample], top_k: int) -> dict[str, Any]:
-    unreadable: list[str] = []
-    results = model.predict_samples(iter(samples), top_k, unreadable.append)
-    rows = [[result.path, *itertools.chain(*result.top)] for result in results]
-    write_atomically(file, json.dumps(part := {"rows": rows, "unreadable": unreadable}))
-    return part

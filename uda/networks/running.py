@@ -9,7 +9,7 @@ from torch import nn
 
 def images_per_batch(device: torch.device) -> int:
     """Small batches stay within a CPU's caches; large ones keep a GPU busy."""
-    return 128 if device.type == "cuda" else 8
+    return 128 if device.type == "cuda" else max(8, 2 * torch.get_num_threads())
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from uda.review.replay import with_answers
 from uda.runs.answers import record_asked
 from uda.runs.config.settings import Settings
 from uda.runs.fitting.job import Fitting
-from uda.runs.run import _prepared, open_run, start_or_resume
+from uda.runs.run import open_run, prepared, start_or_resume
 from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import csv_bytes
 from uda.storage.run_files import RunFiles
@@ -45,7 +45,7 @@ class Learner:
         if needs == self._studied_for:
             return
         with quietly():
-            fitting = _prepared(*open_run(self._settings(given, self.run.path / ".answers.csv")))
+            fitting = prepared(*open_run(self._settings(given, self.run.path / ".answers.csv")))
             assert isinstance(fitting, Fitting)
             self._study, self._samples = fitting.study()[0], fitting.job.ordered.target.samples
         self._studied_for = needs

@@ -24,7 +24,7 @@ from uda.reports.page import content_of, refresh_verdict, render_page
 from uda.reports.summary import shortened, why_not_repeatable
 from uda.review.learner import Learner
 from uda.review.replay import trusted_settings
-from uda.runs.outputs.audit import _read, audit_plan, record_audit
+from uda.runs.outputs.audit import audit_plan, read_audit_answers, record_audit
 from uda.storage.atomic import unwritable, write_atomically
 from uda.storage.checkpoints import read_checkpoint
 from uda.storage.csv_files import write_csv
@@ -65,7 +65,7 @@ class Session:
         self.contents = run.read_asked().get("images", {}) | stored.get("contents", {})
         self.size = stored.get("size", 0)
         self.checks = dict.fromkeys(stored.get("passed", ()), SKIPPED)
-        self.checks |= _read(run.audit, run, plan) if plan["rows"] else {}
+        self.checks |= read_audit_answers(run.audit, run, plan) if plan["rows"] else {}
         self.fitted, self.fits, self.effect = dict(self.taught), 0, {}
         self._samples: dict[int, Sample] = {}
         self.learner, self.is_live = None, bool(settings and settings.method.is_recipe)

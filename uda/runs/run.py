@@ -61,7 +61,7 @@ def start_or_resume(
             follow_moved_images(folder, task.target, settings.stored())
         return Run(folder.path, skipped=True)
     before_work()
-    work = _prepared(found, start, backbone)
+    work = prepared(found, start, backbone)
     with folder.claimed() if is_first else nullcontext():
         if is_whole(folder, settings.save_model):
             return Run(folder.path, skipped=True)
@@ -88,7 +88,7 @@ def open_run(
     return find_run(settings, start, backbone.fingerprint() if backbone else None), start, backbone
 
 
-def _prepared(
+def prepared(
     found: Found, start: "Model | None", backbone: "Backbone | None"
 ) -> "Fitting | Training":
     """The work to do, with every network fetched."""

@@ -43,7 +43,8 @@ Read the images as `uda adapt` would, and say what was found. It downloads and t
   dataset.labels_as_written=true         merge no spellings, and take NA or -1 for classes
   dataset.bands=[0,1,2]                  which bands or pages to read
   dataset.pixel_range=[0,4095]           the values of black and white in deep images
-  dataset.lists.source.label_column=     also .path_column, .root, .split and .domain""",
+  dataset.lists.source.label_column=     also .path_column, .root, .split, .domain,
+                                         .sheet and .encoding""",
     "train": """\
 uda train [-m] [GROUP=CHOICE ...] [SETTING=VALUE ...]
 
@@ -68,10 +69,13 @@ Classify new images with a run's checkpoints/model.ckpt.
 
   trust=[NAME]            what the model may import or download, beyond what uda ships
   top_k=1                 how many classes to give for each image
+  sort_into=DIR           also copy each image into a folder for its class
+  cache_dir=DIR           where to look for features that a run has cached
   skip_unreadable=false   succeed even if some files cannot be read
   root=DIR                where a list's paths start
   domain=, split=         which rows of a table, or which split folder, to take
   path_column=NAME        which column names the images
+  sheet=, encoding=       a workbook's sheet, and a table's encoding if the guess is wrong
   include=, exclude=      patterns such as '*_mask.png'
   pixel_range=, bands=    in place of the model's own, as in [0,4095] and [0,1,2]
   embedding=auto          float32 is slower, and the same on every machine
@@ -85,7 +89,7 @@ Score a saved model on labelled images.
   class_map=FILE          a CSV file of from,to that renames or merges the images' classes
   label_column=, class_level=, labels_as_written=    as for `uda check`
 
-It also takes the settings of `uda predict`, other than top_k and trainer.""",
+It also takes the settings of `uda predict`, other than top_k, sort_into, cache_dir and trainer.""",
     "embed": """\
 uda embed images=DIR_OR_LIST backbone=NAME [output=features.npz]
 

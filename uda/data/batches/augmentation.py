@@ -1,7 +1,7 @@
 """A user's own random transform, drawn as a function of the seed, the step and the row."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,22 +18,6 @@ NOT_ON_FEATURES = (
     "dataset.augment changes images at every step, and cached features are computed once. "
     "Set backbone.cache_features=false, or leave dataset.augment out."
 )
-
-
-def build_augmentation(config: Mapping[str, Any]) -> Augmentation:
-    """The transform that `_target_` names."""
-    from hydra.errors import InstantiationException
-    from hydra.utils import instantiate
-
-    try:
-        transform = instantiate(dict(config), _convert_="all")
-    except InstantiationException as error:
-        raise UdaError(f"Cannot build dataset.augment: {error.__cause__ or error}") from error
-    if not callable(transform):
-        raise UdaError(
-            "dataset.augment needs a _target_, such as torchvision.transforms.v2.RandAugment."
-        )
-    return transform
 
 
 def augmented(squares: Tensor, transform: Augmentation, seeds: Sequence[int]) -> Tensor:

@@ -32,11 +32,15 @@ class Fault(NamedTuple):
     reason: str
 
 
-def inspect_images(domain: Domain, decoding: Decoding, cache_dir: Path) -> list[Facts | Fault]:
-    """A file is decoded for this once in its life."""
+def known_facts(decoding: Decoding, cache_dir: Path) -> RowCache:
     key = hashlib.sha256(repr(replace(decoding, integer_range=None, float_range=None)).encode())
     folder = cache_dir / "facts" / f"v2-{key.hexdigest()[:12]}"
-    known, found = RowCache(folder, (len(Facts._fields),), np.float64), list[Facts | Fault]()
+    return RowCache(folder, (len(Facts._fields),), np.float64)
+
+
+def inspect_images(domain: Domain, decoding: Decoding, cache_dir: Path) -> list[Facts | Fault]:
+    """A file is decoded for this once in its life."""
+    known, found = known_facts(decoding, cache_dir), list[Facts | Fault]()
     with progress_bar(f"Checking {domain.name}", len(domain)) as bar:
         for start in range(0, len(domain), SHARD_ROWS):
             samples = domain.samples[start : start + SHARD_ROWS]
@@ -60,7 +64,7 @@ def decoded_as(domain: Domain, facts: Sequence[Facts], decoding: Decoding, keep:
         own, own_facts = zip(*group, strict=True)
         chosen = fitted(decoding, own_facts, domain.name, keep)
         notes += notes_on(chosen, own_facts, domain.name)
-        samples += map(partial(_with_decoding, decoding=chosen), own, own_facts)
+        samples += map(partial(with_decoding, decoding=chosen), own, own_facts)
     return replace(domain, samples=samples, notes=tuple(notes), decoding=chosen)
 
 
@@ -106,7 +110,7 @@ def _inspect(sample: Sample, decoding: Decoding, known: RowCache) -> Facts | Fau
         return Fault(sample, why_unreadable(sample.path, error))
 
 
-def _with_decoding(sample: Sample, facts: Facts, decoding: Decoding) -> Sample:
+def with_decoding(sample: Sample, facts: Facts, decoding: Decoding) -> Sample:
     """Caches and identities go by the digest, so it takes in a reading that changes the image."""
     digest: Any = None
     if not sample.load:

@@ -157,11 +157,15 @@ class Backbone(nn.Module):
 
     def infer(self, images: Tensor) -> Tensor:
         """Float32 features of frozen weights, computed in this backbone's `embedding`."""
-        if self.embedding == "float32":
+        if self.embedding == "float32" and not self.frozen:
             return self(images)
         if (key := (self.embedding, images.device, images.shape[1:])) not in self._engines:
             self._engines = _Engines({key: build_engine(self, self.embedding, images)})
         return self._engines[key](images)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._engines = _Engines()  # They hold copies of the old weights.
+        super()._load_from_state_dict(*args, **kwargs)
 
     def train(self, mode: bool = True) -> "Backbone":
         return super().train(mode and not self.frozen)
@@ -207,7 +211,7 @@ class Backbone(nn.Module):
         return state
 
     def set_frozen(self, frozen: bool) -> None:
-        self.frozen = frozen
+        self.frozen, self._engines = frozen, _Engines()
         self.requires_grad_(not frozen)
         self._probe()
 

@@ -1,6 +1,5 @@
 """Faster ways than float32 to run a frozen backbone, and which of them suits a machine."""
 
-import copy
 import functools
 import io
 import logging
@@ -16,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from uda.choices import Embedding
-from uda.networks.backbones.hugging_face import Pooled
+from uda.networks.backbones.streams import in_type, streamed, suits_streams
 
 Engine = Callable[[Tensor], Tensor]
 
@@ -51,6 +50,10 @@ def automatic_embedding(device: torch.device) -> Embedding:
 
 def build_engine(backbone: nn.Module, embedding: Embedding, example: Tensor) -> Engine:
     """Images [b, 3, h, w] like `example` → float32 features [b, d]."""
+    if embedding in ("float32", "bf16") and suits_streams(backbone, example.device):
+        return streamed(backbone, torch.bfloat16 if embedding == "bf16" else torch.float32)
+    if embedding == "float32":
+        return backbone
     if embedding == "float16":
         return lambda images: _float16(backbone, images)
     return _bf16(backbone) if embedding == "bf16" else _int8(backbone, example[:1])
@@ -78,11 +81,7 @@ def quantised(model: bytes) -> bytes:
 
 
 def _bf16(backbone: nn.Module) -> Engine:
-    narrow = copy.deepcopy(backbone).bfloat16()
-    for network in narrow.modules():
-        if isinstance(network, Pooled) and hasattr(network.model, "set_attn_implementation"):
-            # A CPU's fused kernel is slower in bf16.
-            network.model.set_attn_implementation("eager")
+    narrow = in_type(backbone, torch.bfloat16)
 
     def engine(images: Tensor) -> Tensor:
         padding = images[:1].expand(-len(images) % BF16_BATCH, -1, -1, -1)

@@ -15,6 +15,7 @@ from uda.choices import Embedding, Selection
 from uda.data.custom import are_several
 from uda.errors import UdaError
 from uda.evaluation.objectives import NEED_HOLD_OUT, require_label_free
+from uda.runs.config.augment import build_augmentation
 from uda.runs.config.fields import Group, Names, Place, explain
 from uda.runs.config.groups import (
     DOMAINS,
@@ -153,7 +154,7 @@ class Settings(Group):
             self.dataset.holdout = 0
 
     def _check_training(self) -> None:
-        from uda.data.batches.augmentation import NOT_ON_FEATURES, build_augmentation
+        from uda.data.batches.augmentation import NOT_ON_FEATURES
 
         self.method.check_recipes()
         if self.reads_names:

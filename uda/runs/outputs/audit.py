@@ -65,7 +65,9 @@ def audit(
     plan = audit_plan(files)
     table = Path(answers).expanduser() if answers else files.audit
     has_rows = bool(plan["rows"] or answers)
-    return record_audit(files, _read(table, files, plan) if has_rows else {}, precision)
+    return record_audit(
+        files, read_audit_answers(table, files, plan) if has_rows else {}, precision
+    )
 
 
 def audit_plan(run: RunFiles) -> dict[str, Any]:
@@ -119,6 +121,9 @@ def record_audit(
         precision,
         taught,
     )
+    earlier = read_json(run.audit_result) if run.audit_result.exists() else found
+    if earlier["answers"] and not found["answers"]:
+        return earlier  # They came from another file, and result.json has their verdict.
     write_atomically(run.audit_result, json.dumps(found, indent=2) + "\n")
     if found["answers"]:
         measured = {key: found[key] for key in ("verdict", "verdict_reasons")}
@@ -128,7 +133,7 @@ def record_audit(
     return found
 
 
-def _read(table: Path, run: RunFiles, plan: Mapping[str, Any]) -> dict[int, str]:
+def read_audit_answers(table: Path, run: RunFiles, plan: Mapping[str, Any]) -> dict[int, str]:
     """The answers by row of predictions.csv, each in the spelling of its class."""
     paths, names, _ = run.read_predictions()
     classes, folder = run.read_result()["classes"] or sorted(set(names)), run.target_folder()

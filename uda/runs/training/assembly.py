@@ -6,13 +6,13 @@ from pathlib import Path
 import torch
 
 from uda.data import PairedDataModule, Preprocessing, Task
-from uda.data.batches.augmentation import build_augmentation
 from uda.errors import UdaError
 from uda.features.cache import Embed
 from uda.functional.schedules import derive_seed
 from uda.inference.model import Model
 from uda.methods import Method
 from uda.networks import Backbone
+from uda.runs.config.augment import build_augmentation
 from uda.runs.config.groups import BackboneSettings, DatasetSettings, MethodSettings
 
 log = logging.getLogger(__name__)

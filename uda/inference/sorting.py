@@ -1,0 +1,50 @@
+"""Copies of images in a folder for each class. No file is ever moved or overwritten."""
+
+import filecmp
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from uda.data.domain import Sample
+from uda.errors import UdaError
+from uda.storage.atomic import replacing
+
+_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
+
+
+class Sorter:
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        self.places: dict[str, Path] = {}
+        taken: set[str] = set()  # Some file systems take `Cat` and `cat` for one name.
+        for name in classes:
+            safe = _UNSAFE.sub("_", name)
+            while safe.casefold() in taken:
+                safe += "_"
+            taken.add(safe.casefold())
+            self.places[name] = folder / safe
+
+    def copy(self, image: Path, name: str) -> None:
+        """A second file of one name is numbered, and a copy that is there already is left."""
+        numbered = (f"{image.stem} ({n}){image.suffix}" for n in itertools.count(2))
+        for file_name in itertools.chain([image.name], numbered):
+            if not os.path.lexists(place := self.places[name] / file_name):
+                with image.open("rb") as original, replacing(place) as copy:
+                    shutil.copyfileobj(original, copy)
+                return
+            if place.is_file() and filecmp.cmp(image, place, shallow=False):
+                return
+
+
+def check_sortable(folder: Path, images: Path, first: Sample) -> None:
+    if first.load or not os.path.lexists(first.path):
+        raise UdaError(f"sort_into copies image files, and {first.path} is none. Leave it out.")
+    if folder.exists() and not folder.is_dir():
+        raise UdaError(f"sort_into={folder} is a file. Name a folder.")
+    if folder.resolve().is_relative_to(images.resolve()):
+        raise UdaError(
+            f"sort_into={folder} lies inside {images}, where the copies would be taken for new "
+            "images. Choose another place."
+        )
