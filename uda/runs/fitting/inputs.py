@@ -86,15 +86,19 @@ def _outside_the_target(splits: Mapping[str, Split]) -> Split | None:
     return answered.subset(rows) if rows else None
 
 
-def _names(job: Job, networks: Sequence[Frozen]) -> list[Tensor | None]:
-    dataset, classes = job.settings.dataset, list(job.task.classes or ())
-    if not job.settings.reads_names:
-        return [None] * len(networks)
-    if not any(map(has_text_tower, networks)):
+def require_text_tower(job: Job, networks: Sequence[Frozen]) -> None:
+    if job.settings.reads_names and not any(map(has_text_tower, networks)):
         raise UdaError(
             "Class names are read by SigLIP, which this run does not have. Use experiment=best or "
             "backbone=siglip_base, or leave out dataset.classes and dataset.prompt."
         )
+
+
+def _names(job: Job, networks: Sequence[Frozen]) -> list[Tensor | None]:
+    dataset, classes = job.settings.dataset, list(job.task.classes or ())
+    if not job.settings.reads_names:
+        return [None] * len(networks)
+    require_text_tower(job, networks)
     known = classes[:-1] if dataset.unknown else classes
     return [
         name_features(network, known, dataset.prompt, job.space)

@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
@@ -19,10 +20,10 @@ from uda.networks.committee import committee_spec
 from uda.networks.heads import Head, Outputs, UnitLength
 from uda.networks.model_record import model_record
 from uda.recipe import head as fitted
-from uda.recipe.learning import Study, study
+from uda.recipe.learning import Outcome, Study, study
 from uda.runs import devices
 from uda.runs.committee import saved_views
-from uda.runs.fitting.inputs import logits_of, recipe_task
+from uda.runs.fitting.inputs import logits_of, recipe_task, require_text_tower
 from uda.runs.job import Job
 from uda.runs.outputs.results import Ending, compare, write_results
 from uda.runs.run import Figures
@@ -39,6 +40,7 @@ class Fitting:
         self.job, self.backbone = job, backbone
         self.views, self.preprocessing = saved_views(job.settings, backbone)
         self.members = [view.network for view in self.views]
+        require_text_tower(job, [*self.members, *(view.network for view in job.consulted)])
 
     @functools.cached_property
     def splits(self) -> dict[str, Split]:
@@ -69,11 +71,28 @@ class Fitting:
         studied, keys = self.study()
         outcome = studied.learn(given_answers(self.splits))
         head = self._module(outcome.head)
-        if job.settings.save_model:
-            self._write_model(head, dict(zip(keys, studied.statistics(outcome), strict=True)))
+        with ThreadPoolExecutor(1) as disk:  # The scores are worked out while the model is written.
+            saving = job.settings.save_model and disk.submit(
+                write_tensors,
+                job.folder.model,
+                self._model(head, dict(zip(keys, studied.statistics(outcome), strict=True))),
+            )
+            ending = self._ending(head, studied, outcome)
+            scores = ending.scores()
+        if saving:
+            saving.result()
+        row = {name: value for name, value in scores.items() if value is not None}
+        write_csv(job.folder.metrics, ["step", "epoch", *row], [[0, 0, *row.values()]])
+        described = {"title": "recipe", "frozen": True, "embedding": self.members[0].embedding}
+        described |= {"steps": 0, "selected_step": 0, "precision": "32-true"}
+        write_results(job, ending, scores, described, epochs=[row])
+        if job.settings.logger.name != "csv":
+            self._track(row, figures)
+
+    def _ending(self, head: Head, studied: Study, outcome: Outcome) -> Ending:
         source = self.splits["source"].sampled(MAX_ROWS) if "source" in self.splits else None
         plain = self._module(studied.source_only)
-        ending = Ending(
+        return Ending(
             self.splits,
             functools.cache(lambda name: _outputs(head, self.splits[name])),
             source=source and (_outputs(head, source), source.labels),
@@ -83,14 +102,6 @@ class Fitting:
             review=outcome.review,
             suspects=studied.suspects,
         )
-        scores = ending.scores()
-        row = {name: value for name, value in scores.items() if value is not None}
-        write_csv(job.folder.metrics, ["step", "epoch", *row], [[0, 0, *row.values()]])
-        described = {"title": "recipe", "frozen": True, "embedding": self.members[0].embedding}
-        described |= {"steps": 0, "selected_step": 0, "precision": "32-true"}
-        write_results(job, ending, scores, described, epochs=[row])
-        if job.settings.logger.name != "csv":
-            self._track(row, figures)
 
     def _track(self, scores: Mapping[str, float], figures: Figures | None) -> None:
         from uda.runs.training.trainer import tensorboard  # These import Lightning.
@@ -131,7 +142,7 @@ class Fitting:
         )
         return Head([UnitLength()], linear).requires_grad_(False)
 
-    def _write_model(self, head: Head, statistics: Mapping[str, Any]) -> None:
+    def _model(self, head: Head, statistics: Mapping[str, Any]) -> dict[str, Any]:
         job, classes = self.job, self.job.task.classes or ()
         spec, state = self._backbone()
         state |= head.state_dict(prefix="head.")
@@ -139,14 +150,13 @@ class Fitting:
         record = model_record(
             head_layers.describe(head), classes, *reading, self.members[0].embedding
         )
-        record |= {
+        return record | {
             "hyper_parameters": {"backbone": without_paths(spec), "num_classes": len(classes)},
             "state_dict": state,
             "is_fitted": True,
             "has_unknown": job.settings.dataset.unknown,
             "statistics": dict(statistics),
         }
-        write_tensors(job.folder.model, record)
 
     def _backbone(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """The spec and the weights of the saved members, as a `Committee` of them would have."""
