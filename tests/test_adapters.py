@@ -10,7 +10,7 @@ from support import VARIANTS, adapt, arguments, assert_same_run, command, read_c
 
 import uda
 from uda.networks import Backbone
-from uda.networks.committee import Pair
+from uda.networks.committee import Committee
 
 LORA = {"backbone__name": "tiny.Mixer", "backbone__adapter": "lora", "backbone__adapter_rank": 2}
 
@@ -81,7 +81,8 @@ def test_a_stopped_run_resumes_exactly(domains, trainer):
 def test_both_members_of_a_pair_get_adapters():
     from tiny import Mixer
 
-    pair = Pair(*(Backbone(Mixer(), frozen=True, image_size=8) for _ in range(2)), 9)
+    members = [Backbone(Mixer(), frozen=True, image_size=8) for _ in range(2)]
+    pair = Committee(members, ["center", "whole"], 9)
     before = pair(images := torch.randn(2, 3, 9, 9))
     pair.add_adapters(2)
     torch.testing.assert_close(pair(images), before)

@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from uda.commands.console import configure_console, is_first_rank, print_error
-from uda.commands.processes.starting import import_for_good
+from uda.commands.processes.importing import import_for_good
 from uda.commands.processes.sweep import record_outcome
 from uda.errors import Stopped, UdaError
 from uda.reports.summary import verdict_lines

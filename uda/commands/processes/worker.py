@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from uda.commands.processes.starting import import_for_good
+from uda.commands.processes.importing import import_for_good
 
 
 def _work(mailbox: Path) -> None:
