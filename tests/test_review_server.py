@@ -26,6 +26,7 @@ from uda.reports.files import write_page
 from uda.reports.summary import verdict_lines
 from uda.review.server import MAX_REQUEST_BYTES, application
 from uda.review.session import Session
+from uda.storage.run_files import RunFiles
 
 
 @pytest.fixture
@@ -240,3 +241,13 @@ def test_the_closing_command_needs_answers_and_carries_the_earlier_ones(painted)
         write_table(review, rows)
         out = command(*words).out
         assert len(page_data(shlex.split(out.splitlines()[-1])[3])["taught"]) == count
+
+
+def test_the_first_run_leads_to_the_one_that_was_saved_from_it(run):
+    session = Session(run)
+    session.teach({0: "blue"})
+    saved = session.save().run.path
+    assert RunFiles(run).latest().path == saved.resolve() == RunFiles(saved).latest().path.resolve()
+    assert saved.name in command("predict", "checkpoint=run", "images=target").err
+    shutil.rmtree(saved)
+    assert RunFiles(run).latest().path == run

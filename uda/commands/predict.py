@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -20,6 +21,7 @@ from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp
 from uda.inference.sorting import Sorter, check_sortable
 from uda.inference.tally import Tally, accept_rule
+from uda.reports.summary import shortened
 from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
@@ -58,6 +60,9 @@ def run(arguments: list[str]) -> None:
 
 def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]) -> None:
     model = options.load_model()
+    if not rank and (latest := RunFiles(options.checkpoint).latest().path) != options.checkpoint:
+        taught = shlex.quote(f"checkpoint={shortened(latest)}")
+        log.warning(f"This model has not had your answers. For the one that has, give {taught}")
     images, top_k = model.read(options.images, **options.reading), options.top_k
     stamps = map(stamp, (options.checkpoint, RunFiles(options.checkpoint).model))
     key = " ".join([*stamps, model.backbone.embedding])

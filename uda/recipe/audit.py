@@ -187,5 +187,8 @@ def _verdict(low: float, high: float, answers: int, skipped: int) -> dict[str, A
         )
     else:
         verdict = "check"
-        reasons.append(f"More answers would show whether it reaches {GOOD_ENOUGH:.0%}.")
+        reasons.append(
+            f"That reaches both sides of {GOOD_ENOUGH:.0%}, from which a run is called reliable. "
+            "If it is good enough for your purpose, you are done. More answers would narrow it."
+        )
     return {"verdict": verdict, "verdict_reasons": reasons}

@@ -15,8 +15,8 @@ FOREIGN_KAPPA, FOREIGN_DISTANCE = 0.25, 2.0
 HEADROOM = 1 / 3  # A committee can be right on this many more images than its members agree on.
 AGREED, LOST = 0.75, 0.1
 NOT_MEASURED = (
-    "The accuracy has not been measured. To measure it, answer the first 60 rows of audit.csv and "
-    "run `uda audit`."
+    "The accuracy has not been measured. Sixty random answers measure it, in the page of "
+    "`uda review` or with `uda audit`."
 )
 
 
@@ -97,7 +97,7 @@ def assess(opinions: Opinions, predicted: Tensor, far: float, taught: int) -> Fi
         verdict = "unreliable"
         reasons.append(
             "The images look nothing like the source's either, and seem to be of other things. "
-            "If they do show its classes, answer the first rows of review.csv."
+            "If they do show its classes, teach it some answers."
         )
     elif taught:
         reasons.append(
@@ -106,7 +106,7 @@ def assess(opinions: Opinions, predicted: Tensor, far: float, taught: int) -> Fi
         )
     else:
         reasons.append(
-            "That does not show the predictions to be right, or wrong. Answering the first ten "
-            "rows of review.csv helps more than any setting."
+            "That does not show the predictions to be right, or wrong. Teaching it ten answers "
+            "helps more than any setting."
         )
     return Findings(verdict, (low + high) / 2, [low, high], reasons)

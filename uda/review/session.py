@@ -170,6 +170,9 @@ class Session:
         if folder.resolve() == self.run.path.resolve():
             raise UdaError("This model has been taught these answers already.")
         following = Session(folder, self.trust)
+        stored = read_json(self.file) if self.file.exists() else {}
+        saved = os.path.relpath(folder.resolve(), self.run.path.resolve())
+        write_atomically(self.file, json.dumps(stored | {"saved": saved}))
         self.close()
         return following
 

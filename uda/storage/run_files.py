@@ -41,6 +41,17 @@ class RunFiles:
         work = self.result, self.last, self.model, self.review, self.audit
         return self.identity_file.exists() and any(file.exists() for file in work)
 
+    def latest(self) -> "RunFiles":
+        """The last of the runs that `uda review` has saved from this one, or else itself."""
+        run, seen = self, {self.path.resolve()}
+        while (state := run.path / "review.json").exists() and "saved" in read_json(state):
+            following = RunFiles((run.path / read_json(state)["saved"]).resolve())
+            if following.path in seen or not following.result.exists():
+                break
+            run = following
+            seen.add(run.path)
+        return run
+
     def read_result(self) -> dict[str, Any]:
         return upgrade.result(read_json(self.result))
 

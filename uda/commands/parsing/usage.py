@@ -25,6 +25,7 @@ Teach a finished run's model and measure it, in a page that is served to this ma
 
   port=0                  0 takes a free one; choose one to forward it over SSH
   open=true               false only prints the address
+  latest=true             false opens RUN itself, though a taught run was saved from it
   trust=[NAME]            what the run may import or download, beyond what uda ships""",
     "audit": """\
 uda audit RUN [answers=FILE] [precision=0.95]
@@ -65,7 +66,7 @@ Adapt a classifier. The same command again resumes a broken run and skips a fini
     "predict": """\
 uda predict checkpoint=FILE images=DIR_OR_LIST [output=predictions.csv]
 
-Classify new images with a run's checkpoints/model.ckpt.
+Classify new images with a run's model. FILE is its folder, or its checkpoints/model.ckpt.
 
   trust=[NAME]            what the model may import or download, beyond what uda ships
   top_k=1                 how many classes to give for each image

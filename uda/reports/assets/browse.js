@@ -75,7 +75,7 @@ function overview() {
     );
   });
   return [
-    p(small("The most doubtful classes come first. If even the surest images of a class are wrong, so is the class.")),
+    p(small("The most doubtful classes come first. If even the surest images of a class are wrong, distrust all of it. Tick images to correct several at once.")),
     sections,
     moreButton(order.length, CLASSES_PER_PAGE),
     data.groups.length > 0 && el(

@@ -65,6 +65,7 @@ function endCheck() {
     p(`You and the model agreed on ${answers.length - wrong.length} of ${answers.length}. Its accuracy is at the top of this page. `, taught > 0 && `That is for all your images, and counts the ${taught} that you taught it as right.`),
     p("Its class for every image is in ", el("code", {}, `${data.folder}/predictions.csv`), ". For new images, run:"),
     el("pre", {}, data.predict),
+    p("Add ", el("code", {}, "sort_into=SORTED"), " to copy the images into a folder for each class. That goes by the model's guess, even where you disagreed here."),
     more,
     wrong.length > 0 && [
       !state.problem && [p("To make it better, let it learn from these answers too. The new model then needs a check of its own."), row(button("Teach it these answers", teach))],

@@ -41,7 +41,7 @@ function picker({ first, remark, isTeaching, onPick }) {
     list.querySelectorAll(".choice").forEach((own, at) => own.classList.toggle("active", at === active));
     const more = classes.length > MAX_CHOICES ? `Type to search all ${classes.length} classes. ` : "";
     const examplesAre = examples.size ? " The small pictures are labelled examples." : "";
-    hint.textContent = more + (active < 0 ? "Use ↓ and Enter, or click." : `Enter answers “${shown(choices[active])}”.`) + examplesAre;
+    hint.textContent = more + (active < 0 ? "Use ↓ and Enter, or click." : `Press Enter to answer “${shown(choices[active])}”.`) + examplesAre;
   }
 
   function search() {

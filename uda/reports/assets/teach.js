@@ -22,7 +22,8 @@ function teachView() {
 
 function progress() {
   const given = counted(allAnswers().length, "answer");
-  return state.isLive ? `${given} · it learns after ${Math.max(1, BATCH - state.unfitted)} more` : given;
+  const left = BATCH - state.unfitted;
+  return state.isLive ? `${given} · ${left > 0 ? `it learns after ${left} more` : "it is learning"}` : given;
 }
 
 function effect() {
