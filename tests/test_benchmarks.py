@@ -17,7 +17,7 @@ from uda.data.benchmarks.digits import digits
 from uda.data.checks import match_classes
 from uda.runs.config.compose import choices, resolved
 from uda.runs.config.settings import Settings
-from uda.runs.training.job import train
+from uda.runs.run import start_or_resume
 
 SMALL = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
 
@@ -146,7 +146,7 @@ def test_each_experiment_runs_a_step(roots, domains, experiment):
         data = [f"dataset.{side}={domains / side}" for side in ("source", "target")]
     second = "second_opinion.library=python", "second_opinion.name=tiny.Bands"
     settings = composed(f"experiment={experiment}", *data, "trainer.max_steps=2", *SMALL, *second)
-    assert result(train(settings).folder)["steps"] == 2
+    assert result(start_or_resume(settings).folder)["steps"] == 2
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_help_lists_the_choices_without_importing_torch(args):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        ("trian", "Choose from adapt, audit"),
+        ("trian", "Choose from adapt, review"),
         ("train method=rsad", "method=rsad is not one of bsp, cdan, dan, dann, drmea"),
         ("train -m method=dann,rsad", "method=rsad is not one of"),
         ("train method.entropy_wieght=1", "Did you mean method.entropy_weight?"),

@@ -89,7 +89,7 @@ def test_a_method_a_dataset_and_a_backbone_from_outside(monkeypatch, tmp_path):
     (run,) = Path("runs").iterdir()
     assert (result(run)["method"], result(run)["dataset"]) == ("minimum_entropy", "cameras")
     assert read_csv(run / "metrics.csv")[0]["loss/entropy"]
-    assert len(list(uda.predict(run, "new_camera"))) == 21
+    assert len(list(uda.predict(run, "new_camera", trust="my_lab.Shallow"))) == 21
 
 
 def test_links_lead_somewhere():

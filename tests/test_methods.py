@@ -95,7 +95,7 @@ def test_the_schedules_at_the_lengths_of_the_paper():
     refreshes = [step for step in range(9000) if staged(step, 9000, 4000, 5, 1000).refresh]
     assert refreshes == [4000, 5000, 6000, 7000, 8000]
     phase = staged(5300, 9000, 4000, 5, 1000)
-    assert phase[:4] == pytest.approx((2, 300, 0.462117, 0.635149))
+    assert phase[:5] == pytest.approx((2, 300, 1000, 0.462117, 0.635149))
     assert staged(1000, 9000, 4000, 5, 1000).reversal == pytest.approx(0.462117)
     assert [s for s in range(700) if per_epoch(s, 1200, 100, 1 / 3, 1).refresh] == [400, 500, 600]
 
@@ -107,7 +107,8 @@ def test_a_stage_restarts_the_network_and_optimiser_but_keeps_the_pseudo_labels(
     def observe(trainer, module, optimizer):
         weights = torch.cat([parameter.flatten() for parameter in module.parameters()])
         rates = [group["lr"] for group in optimizer.param_groups]
-        seen[trainer.global_step] = weights, len(optimizer.state), rates
+        momenta = [state["momentum_buffer"] for state in optimizer.state.values()]
+        seen[trainer.global_step] = weights, sum(map(torch.count_nonzero, momenta)), rates
 
     fit(
         method,
@@ -115,7 +116,7 @@ def test_a_stage_restarts_the_network_and_optimiser_but_keeps_the_pseudo_labels(
         callbacks=[lightning.pytorch.callbacks.LambdaCallback(on_before_optimizer_step=observe)],
     )
     assert seen[8][0].equal(seen[0][0])
-    assert not seen[7][0].equal(seen[0][0])
+    assert not seen[7][0].equal(seen[0][0]) and seen[7][1]
     assert seen[8][1:] == (0, pytest.approx([0.003, 0.0003]))
     assert seen[7][2][0] == pytest.approx(0.01 * 1.007**-0.75)
     assert method.pseudo_labels.weights.any()

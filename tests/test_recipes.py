@@ -13,9 +13,10 @@ from torchvision.transforms import v2
 
 from uda import UdaError
 from uda.data import PairedDataModule, Preprocessing, read_domain
-from uda.data.batches.augmentation import augmented, build_augmentation
+from uda.data.batches.augmentation import augmented
 from uda.methods import DRMEA, RSDA, SHOT, MeanTeacher, SourceOnly
 from uda.networks import MovingAverage
+from uda.runs.config.augment import build_augmentation
 
 STAGES = {"schedule": "staged", "first_phase_steps": 4, "stages": 1, "stage_steps": 4}
 COSINE = [1, 0.853553, 0.5, 0.146447]

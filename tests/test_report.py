@@ -199,6 +199,7 @@ def test_choose_gives_each_method_one_row_beside_the_oracle(write_run):
     ]
     with pytest.raises(UdaError, match="target labels may not choose"):
         rows(choose="target_accuracy")
+    write_run("a-b", 1, 0.5, deep_embedded_validation=None)
     with pytest.raises(UdaError, match="dataset.holdout=0.1"):
         rows(choose="deep_embedded_validation")
 

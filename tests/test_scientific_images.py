@@ -105,7 +105,7 @@ def test_a_stored_run_reads_a_stack_from_its_first_page_under_the_files_own_dige
         assert sample.digest == hashlib.sha256(Path("x/a.tif").read_bytes()).digest()[:16]
         with pytest.raises(UdaError, match="a stack of 2 pages"):
             read("x")
-    assert Decoding.from_checkpoint({"decoding": decoding.stored()}) == Decoding()
+    assert Decoding(**decoding.stored()) == Decoding()
 
 
 @pytest.mark.parametrize(("second", "kind"), [(GREY[::2, ::2], 0), (GREY, 1)])

@@ -12,7 +12,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
 
 Array = np.ndarray
 
@@ -53,6 +52,8 @@ class Sample(NamedTuple):
 @lru_cache(maxsize=65_536)
 def at_least(hits: int, drawn: int, total: int, risk: float) -> int:
     """The least M for which P(`hits` or more in `drawn` rows | M of `total` are hits) > `risk`."""
+    from scipy.stats import hypergeom  # A page needs only GOOD_ENOUGH, and this takes a second.
+
     if not hits:
         return 0
     possible = range(hits, total - (drawn - hits) + 1)

@@ -17,6 +17,7 @@ from uda.networks.backbones.adapters import add_adapters, merge_adapters
 from uda.networks.backbones.engines import Engine, build_engine
 from uda.networks.backbones.hugging_face import Pooled
 from uda.networks.backbones.libraries import IMAGENET, build, rebuild
+from uda.networks.backbones.streams import suits_streams
 from uda.networks.backbones.weights import State
 
 
@@ -157,7 +158,7 @@ class Backbone(nn.Module):
 
     def infer(self, images: Tensor) -> Tensor:
         """Float32 features of frozen weights, computed in this backbone's `embedding`."""
-        if self.embedding == "float32" and not self.frozen:
+        if self.embedding == "float32" and not (self.frozen and suits_streams(self, images.device)):
             return self(images)
         if (key := (self.embedding, images.device, images.shape[1:])) not in self._engines:
             self._engines = _Engines({key: build_engine(self, self.embedding, images)})

@@ -52,8 +52,6 @@ def build_engine(backbone: nn.Module, embedding: Embedding, example: Tensor) -> 
     """Images [b, 3, h, w] like `example` → float32 features [b, d]."""
     if embedding in ("float32", "bf16") and suits_streams(backbone, example.device):
         return streamed(backbone, torch.bfloat16 if embedding == "bf16" else torch.float32)
-    if embedding == "float32":
-        return backbone
     if embedding == "float16":
         return lambda images: _float16(backbone, images)
     return _bf16(backbone) if embedding == "bf16" else _int8(backbone, example[:1])

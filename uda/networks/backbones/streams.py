@@ -31,7 +31,7 @@ class _Packed(nn.Module):
 
 def suits_streams(backbone: nn.Module, device: torch.device) -> bool:
     """Only Hugging Face's networks are known to keep no state from one call to the next."""
-    layers = [part for part in backbone.modules() if type(part) is nn.Linear]
+    layers = (part for part in backbone.modules() if type(part) is nn.Linear)
     return (
         HAS_ONEDNN
         and device.type == "cpu"
