@@ -66,7 +66,7 @@ class Session:
         self.size = stored.get("size", 0)
         self.checks = dict.fromkeys(stored.get("passed", ()), SKIPPED)
         self.checks |= read_audit_answers(run.audit, run, plan) if plan["rows"] else {}
-        self.fitted, self.fits, self.effect = dict(self.taught), 0, {}
+        self.fitted, self.fits, self.effect = dict(self.taught), 0, dict[str, int]()
         self._samples: dict[int, Sample] = {}
         self.learner, self.is_live = None, bool(settings and settings.method.is_recipe)
         if settings:

@@ -63,7 +63,7 @@ def _tasks_in(root: str | Path | None) -> dict[str, dict[str, Path]]:
     places = _places(root)
     sources = [name[: len(name) // 2] for name in places]
     sources = [source for source in sources if f"{source}_{source}" in places]
-    tasks: dict[str, tuple[str, str]] = {}
+    tasks: dict[str, dict[str, Path]] = {}
     for source in sources:
         prefix = f"{source}_"
         own = {n.removeprefix(prefix): path for n, path in places.items() if n.startswith(prefix)}

@@ -6,6 +6,7 @@ One image's activations stay within a core's cache, and no core waits for anothe
 import copy
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -72,6 +73,7 @@ def streamed(backbone: nn.Module, dtype: torch.dtype) -> Callable[[Tensor], Tens
 
 
 def _packed(network: nn.Module) -> nn.Module:
+    parent: Any
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
             if type(layer) is nn.Linear:

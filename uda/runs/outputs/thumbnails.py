@@ -29,7 +29,7 @@ def is_file(sample: Sample) -> bool:
 
 def thumbnails(samples: Sequence[Sample], side: int, now: bool) -> list[dict[str, Any]]:
     """A record of each. Unless they are wanted `now`, the page makes those of files itself."""
-    records = [record_of(sample) | {"side": side} for sample in samples]
+    records: list[dict[str, Any]] = [record_of(sample) | {"side": side} for sample in samples]
     rows = [row for row, sample in enumerate(samples) if now or not is_file(sample)]
     made = map_in_threads(partial(jpeg, side=side), [samples[row] for row in rows])
     for row, content in zip(rows, made, strict=True):
