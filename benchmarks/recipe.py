@@ -230,7 +230,7 @@ PARTS = {
     "office": lambda data: table("Office-31", protocols, data, OFFICE),
     "wrong_labels": lambda data: table("A tenth wrong", wrong_labels, data, OPEN),
     "update": lambda data: table("Update", update, data, OPEN),
-    "names": lambda data: [table("Names", names_alone, data, cases) for cases in (OPEN, OFFICE)],
+    "names": lambda data: [table("Task", names_alone, data, cases) for cases in (OPEN, OFFICE)],
     "synthetic": lambda data: table(
         "Rows, classes", synthetic, data, [(3000, 31), (100_000, 31), (50_000, 2000)]
     ),

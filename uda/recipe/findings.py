@@ -90,7 +90,7 @@ def assess(opinions: Opinions, predicted: Tensor, far: float, taught: int) -> Fi
         f"and full agreement 1, that is {max(backbones, 0):.2f}.",
     ]
     verdict = "check"
-    if low > RELIABLE_KAPPA and far < 1:
+    if low > RELIABLE_KAPPA and far < 1 and opinions.coverage > 1 / 2:
         verdict = "reliable"
         reasons.append("That is far beyond chance, and the images look like the source's.")
     elif backbones + luck < FOREIGN_KAPPA and far > FOREIGN_DISTANCE and not taught:
