@@ -152,6 +152,7 @@ def main(output: Path, methods: list[str]) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("gpu-check.txt"))
-    parser.add_argument("--methods", nargs="+", default=choices("method"))
+    trained = [name for name in choices("method") if name != "recipe"]  # It never fine-tunes.
+    parser.add_argument("--methods", nargs="+", default=trained)
     options = parser.parse_args()
     sys.exit(not main(options.output, options.methods))
