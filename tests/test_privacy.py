@@ -45,13 +45,9 @@ def test_wandb_is_told_no_path_host_or_command_line_and_a_group_that_it_takes(ow
         file.read_bytes() for file in [*folder.glob("*.wandb"), *folder.glob("files/*.*")]
     )
     assert b"batch_size" in sent and f"{long}/source-target".encode() not in sent
-    for secret in (
-        str(own_domains),
-        os.path.abspath("runs"),
-        sys.prefix,
-        socket.gethostname(),
-        "logger=wandb",
-    ):
+    host = socket.gethostname()  # With its length or quotes, since a short one turns up by chance.
+    hosts = chr(len(host)) + host, f'"{host}"', f": {host}\n"
+    for secret in (str(own_domains), os.path.abspath("runs"), sys.prefix, "logger=wandb", *hosts):
         assert secret.encode() not in sent
 
 
