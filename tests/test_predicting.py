@@ -88,6 +88,7 @@ def test_export_gives_the_size_and_the_time(model, name):
 @pytest.mark.skipif(not streams.HAS_ONEDNN, reason="needs oneDNN")
 def test_streams_give_the_networks_features_and_follow_its_weights(monkeypatch):
     monkeypatch.setattr(streams, "MIN_WEIGHTS", 0)
+    monkeypatch.setattr(streams, "IS_FASTER", True)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     config = transformers.SiglipVisionConfig(**sizes, num_hidden_layers=2, image_size=32)
     for name in "ab":

@@ -51,7 +51,9 @@ def verdict_lines(result: Mapping[str, Any], folder: Path) -> list[str]:
     audit = audit_of(run, result)
     lines = [f"Classes: {some(classes, 10)}"] if classes else []
     lines.append(f"Accuracy: {accuracy_line(result, audit)}")
-    lines += [f"Verdict: {result['verdict']}", *(f"  {line}" for line in result["verdict_reasons"])]
+    blind = "" if audit or result["target_accuracy"] is None else " (it does not use those labels)"
+    lines.append(f"Verdict: {result['verdict']}{blind}")
+    lines += [f"  {line}" for line in result["verdict_reasons"]]
     if suspects := result.get("suspects"):
         lines.append(f"Source labels that look wrong: {suspects:,}, first in {run.suspects}")
     lines.append(f"Predictions: {run.predictions}")

@@ -1,4 +1,4 @@
-"""A frozen transformer on an x86 processor: one image on each core, with oneDNN's packed weights.
+"""A frozen transformer under AVX-512: one image on each core, with oneDNN's packed weights.
 
 One image's activations stay within a core's cache, and no core waits for another at each layer.
 """
@@ -15,6 +15,8 @@ from uda.networks.backbones.hugging_face import Pooled
 from uda.networks.linear import HAS_ONEDNN
 
 MIN_WEIGHTS = 5_000_000  # A smaller network would not repay its conversion.
+# With AVX2 alone, torch's own products on whole batches are a fifth faster.
+IS_FASTER = HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class _Packed(nn.Module):
@@ -34,7 +36,7 @@ def suits_streams(backbone: nn.Module, device: torch.device) -> bool:
     """Only Hugging Face's networks are known to keep no state from one call to the next."""
     layers = (part for part in backbone.modules() if type(part) is nn.Linear)
     return (
-        HAS_ONEDNN
+        IS_FASTER
         and device.type == "cpu"
         and isinstance(backbone.network, Pooled)
         and sum(layer.weight.numel() for layer in layers) >= MIN_WEIGHTS
