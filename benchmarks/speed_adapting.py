@@ -63,7 +63,8 @@ def cold(source: Path, target: Path, scratch: Path) -> Iterator[Row]:
         Backbone.create("huggingface", name)
     script = seconds(lambda: python(HERE / "plain_script.py", source, target))
     taken = {}
-    for name in ("auto", "float32"):
+    has_faster = automatic_embedding(torch.device(DEVICE)) != "float32"
+    for name in ("auto", "float32") if has_faster else ("auto",):
         own = f"embedding={name}", f"cache_dir={scratch / name}", f"run_dir={scratch / name}_run"
         taken[name] = seconds(lambda own=own: python("-m", "uda", "adapt", source, target, *own))
         result = json.loads((scratch / f"{name}_run/result.json").read_text())
@@ -93,16 +94,16 @@ def warm(source: Path, target: Path, scratch: Path, rounds: int) -> Iterator[Row
 
 
 def sweep(root: Path, scratch: Path) -> Iterator[Row]:
-    """One task of Office-31, whose features a first short job leaves in the usual cache."""
+    """Two tasks of Office-31, whose features a first short job leaves in the usual cache."""
     call = "-m", "uda", "train", "-m", "experiment=office31_frozen", f"dataset.root={root}"
-    call += "backbone=resnet50", "task=A-W"
+    call += "backbone=resnet50", "embedding=float32", "task=A-W,W-A"
     python(*call, "method=source_only", "trainer.max_steps=1")
     call += ("method=dann,rsda,drmea",)
-    before = seconds(lambda: python(*call, code=_released(scratch)))
-    for precision in ("auto", "32-true"):
-        own = *call, f"trainer.precision={precision}", "save_model=false"
-        taken = seconds(lambda own=own: python(*own))
-        yield _timed(f"DANN, RSDA and DRMEA in {precision}, against {RELEASE}", [taken], [before])
+    released = _released(scratch)
+    before = seconds(lambda: python(*call, code=released))
+    for how, added in (("one by one", ()), ("two at a time", ("hydra/launcher=parallel",))):
+        taken = seconds(lambda added=added: python(*call, *added))
+        yield _timed(f"Six frozen jobs {how}, against {RELEASE} one by one", [taken], [before])
 
 
 def _released(scratch: Path) -> Path:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from support import command, write_images
+from support import arguments, command, write_images
 
 from uda.commands.parsing.overrides import split_arguments
 
@@ -36,6 +36,16 @@ def test_lists_and_homes(monkeypatch):
     assert values("dataset.classes=[crème,007,null]") == [["crème", "007", "null"]]
     assert len(values("-m", "dataset.source=[é,b],[c,d]")) == 2
     assert values("-m", "runs_root=~/x") == ["/home/zoë/x"]
+
+
+def test_a_home_in_a_config_file_holds_the_whole_sweep(domains, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/homely.yaml").write_text("# @package _global_\nruns_root: ~/x\n")
+    own = "-m", "--config-dir", "mine", "experiment=homely"
+    command(*arguments(domains, "source_only"), *own)
+    assert len(list(Path("home/x").glob("*/result.json"))) == 1
+    assert list(Path("home/x/.sweeps").iterdir()) and not Path("~").exists()
 
 
 def test_what_hydra_computes_is_left_to_it():

@@ -14,7 +14,6 @@ import torch.distributed as dist
 from uda.arguments import Count
 from uda.commands.parsing.image_options import ImageOptions
 from uda.commands.parsing.options import parse_options
-from uda.commands.processes.ranks import on_ranks
 from uda.commands.processes.tuning import tune_process
 from uda.data.images.faults import SHOWN_FAULTS
 from uda.errors import UdaError
@@ -51,6 +50,8 @@ def run(arguments: list[str]) -> None:
     config = resolved(compose({"trainer": options.trainer}))["trainer"]
     placement = place(TrainerSettings.model_validate(config))
     if placement.needs_processes:
+        from uda.commands.processes.ranks import on_ranks  # It imports Lightning.
+
         on_ranks({"predict": arguments}, placement.processes)
         return None
     options.device = str(placement.device)

@@ -63,12 +63,13 @@ def _config_dir(flags: list[str]) -> str | None:
 
 def _housekeeping() -> list[str]:
     """Runs keep their own folders and messages, so Hydra's are switched off."""
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     return [
         "hydra.run.dir=.",
         "hydra.output_subdir=null",
         "hydra/job_logging=none",
         "hydra/hydra_logging=none",
-        f"hydra.sweep.dir='${{runs_root}}/.sweeps/{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}'",
+        f"hydra.sweep.dir='${{expanded:${{runs_root}}}}/.sweeps/{name}'",
         "+hydra.callbacks.sweep._target_=uda.commands.processes.sweep.Sweep",
     ]
 

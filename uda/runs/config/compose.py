@@ -139,4 +139,7 @@ def _recipe(key: str, *fallback: Any, _root_: DictConfig) -> Any:
 
 OmegaConf.register_new_resolver("recipe", _recipe, replace=True)
 OmegaConf.register_new_resolver("one_of", lambda value, *values: value in values, replace=True)
+OmegaConf.register_new_resolver(
+    "expanded", lambda path: os.path.expanduser(str(path)), replace=True
+)
 OmegaConf.register_new_resolver("at_least_one", lambda count: count or 1, replace=True)
