@@ -16,6 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from uda.networks import Backbone
 from uda.networks.backbones.engines import automatic_embedding
+from uda.networks.linear import HAS_ONEDNN
 from uda.networks.running import images_per_batch
 
 HERE = Path(__file__).absolute().parent
@@ -117,9 +118,11 @@ def _released(scratch: Path) -> Path:
 
 def _products(embedding: str, device: torch.device) -> Callable[[], object]:
     rows = torch.randn(PRODUCTS * SIDE, SIDE, device=device).to(TYPES[embedding])
-    if device.type == "cpu" and embedding == "float32":  # oneDNN's are the faster on some CPUs.
-        return lambda: torch.ops.mkldnn._linear_pointwise(rows, rows[:SIDE], None, "none", [], "")
-    return lambda: rows @ rows[:SIDE]
+    ways = [lambda: rows @ rows[:SIDE]]
+    if device.type == "cpu" and HAS_ONEDNN:  # Which is the faster depends on the processor.
+        product = torch.ops.mkldnn._linear_pointwise
+        ways.append(lambda: product(rows, rows[:SIDE], None, "none", [], ""))
+    return min(ways, key=lambda way: seconds(way, 3))
 
 
 def _timed(measure: str, ours: Sequence[float], other: Sequence[float]) -> Row:
