@@ -99,6 +99,7 @@ class Loop(nn.Module):
 
     def stepper(self, folders: Sequence[Path], batch_size: int, device: str) -> Callable[[], None]:
         self.to(device)
+        torch.backends.cudnn.benchmark = True
         # On a CPU the network keeps every core busy, and workers would only compete with it.
         workers = 0 if device == "cpu" else max(torch.get_num_threads() // 2, 1)
         source, target = (image_batches(folder, batch_size, workers) for folder in folders)

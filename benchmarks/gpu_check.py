@@ -21,13 +21,14 @@ import torch
 from digit_folders import write_class_folders
 from sklearn.datasets import load_digits
 
+from uda.commands.processes.capacity import free_memory, usable_cores
 from uda.runs.config.compose import choices
 from uda.runs.devices import can_use
 from uda.storage.checkpoints import read_checkpoint
 from uda.storage.run_files import RunFiles, read_json
 
 ROOT = Path(__file__).parents[1]
-SECONDS = 570
+SECONDS, GPU_BYTES_A_JOB = 570, 6_000_000_000
 PACKAGES = "uda-lightning", "torch", "torchvision", "lightning", "timm", "transformers"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "offline"}
 
@@ -35,10 +36,14 @@ OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "offline"}
 class Check:
     """Each step returns what it saw, or raises."""
 
-    def __init__(self, scratch: Path, methods: list[str]) -> None:
+    def __init__(self, scratch: Path, methods: list[str], office31: Path | None) -> None:
         self.scratch, self.methods, self.deadline = scratch, methods, time.monotonic() + SECONDS
+        self.office31 = office31
         usable = torch.cuda.device_count() and can_use("cuda", is_optional=True)
         self.gpus = torch.cuda.device_count() if usable else 0
+        # Small jobs leave a GPU idle, so several share it.
+        room = self.gpus and self.gpus * torch.cuda.mem_get_info()[0] // GPU_BYTES_A_JOB
+        self.at_once = max(1, min(room, usable_cores() // 2, free_memory() // GPU_BYTES_A_JOB))
         # An EfficientNet, whose batch norms hold its activations.
         network, size, batch = ("efficientnet_b0", 128, 32) if self.gpus else ("tinynet_e", 32, 8)
         digits, count = load_digits(), 800 if self.gpus else 50
@@ -74,10 +79,14 @@ class Check:
         return lines
 
     def cuda_tests(self) -> str:
-        return self.call(sys.executable, "-m", "pytest", "-q", ROOT / "tests/test_cuda.py")[-1]
+        shared = f"--numprocesses={self.at_once if self.gpus else 0}"
+        return self.call(sys.executable, "-m", "pytest", "-q", shared, ROOT / "tests/test_cuda.py")[
+            -1
+        ]
 
     def fine_tune(self, precision: str) -> str:
         sweep = "-m", f"method={','.join(self.methods)}", f"runs_root={precision}"
+        sweep += (f"hydra.launcher.n_jobs={self.at_once}",)
         self.call(*self.train, *sweep, f"trainer.precision={precision}")
         results = [read_json(file) for file in self.scratch.glob(f"{precision}/*/result.json")]
         if len(results) != len(self.methods):
@@ -85,7 +94,8 @@ class Check:
         return f"{len(results)} methods finished, in {results[0]['precision']}"
 
     def kill_and_resume(self) -> str:
-        command, run = (*self.train, "run_dir=killed"), RunFiles(self.scratch / "killed")
+        command = *self.train, "run_dir=killed", "trainer.checkpoint_minutes=0"
+        run = RunFiles(self.scratch / "killed")
         process = self.start(*command)
         while not run.last.exists() and process.poll() is None and time.monotonic() < self.deadline:
             time.sleep(0.01)
@@ -105,8 +115,8 @@ class Check:
 
     def speed(self) -> str:
         small = ["--batch-size", "2"] * (not self.gpus)
-        script = ROOT / "benchmarks/speed.py"
-        lines = self.call(sys.executable, script, "--brief", *small)
+        images = ["--office31", self.office31.absolute()] if self.office31 else []
+        lines = self.call(sys.executable, ROOT / "benchmarks/speed.py", "--brief", *small, *images)
         return "\n".join(["", *(line for line in lines if line.startswith("| "))])
 
     def steps(self) -> dict[str, Callable[[], str]]:
@@ -130,9 +140,9 @@ def machine(gpus: int) -> list[str]:
     ]
 
 
-def main(output: Path, methods: list[str]) -> bool:
+def main(output: Path, methods: list[str], office31: Path | None) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
-        check, failed = Check(Path(scratch), methods), False
+        check, failed = Check(Path(scratch), methods, office31), False
         print(*(lines := machine(check.gpus)), sep="\n", flush=True)
         for name, step in check.steps().items():
             started = time.monotonic()
@@ -154,5 +164,6 @@ if __name__ == "__main__":
     parser.add_argument("--output", type=Path, default=Path("gpu-check.txt"))
     trained = [name for name in choices("method") if name != "recipe"]  # It never fine-tunes.
     parser.add_argument("--methods", nargs="+", default=trained)
+    parser.add_argument("--office31", type=Path, help="to time its images, in place of stand-ins")
     options = parser.parse_args()
-    sys.exit(not main(options.output, options.methods))
+    sys.exit(not main(options.output, options.methods, options.office31))

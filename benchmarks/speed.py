@@ -89,15 +89,21 @@ def processor() -> str:
     return found[1] if found else platform.processor()
 
 
-def stand_in_photographs(folder: Path) -> Path:
-    """124 crops of scikit-learn's two photographs, as 1000-pixel JPEGs in 31 classes."""
+def stand_in_photographs(folder: Path, count: int, side: int) -> Path:
+    """Crops of scikit-learn's two photographs, as JPEGs in 31 classes."""
     rng, photographs = np.random.default_rng(0), load_sample_images().images
-    for number in range(124):
+    for number in range(count):
         left, place = rng.integers(200), folder / str(number % 31)
         place.mkdir(parents=True, exist_ok=True)
-        crop = Image.fromarray(photographs[number % 2][number:, left : left + 427])
-        crop.resize((1000, 1000)).save(place / f"{number}.jpg")
+        crop = Image.fromarray(photographs[number % 2][number % 124 :, left : left + 427])
+        crop.resize((side, side)).save(place / f"{number}.jpg")
     return folder
+
+
+def stand_ins(scratch: Path, is_on_gpu: bool) -> list[Path]:
+    """As large as amazon's images and dslr's. A GPU's loaders need many to stay busy."""
+    small = stand_in_photographs(scratch / "small", 1240 if is_on_gpu else 124, 300)
+    return [small, small, stand_in_photographs(scratch / "large", 124, 1000)]
 
 
 def office31_folders(root: Path) -> list[Path]:
@@ -110,9 +116,7 @@ if __name__ == "__main__":
     parser.add_argument("--office31", type=Path, help="without it, stand-in photographs are used")
     parser.add_argument("--batch-size", type=int, help="for fine-tuning; default: each method's")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument(
-        "--brief", action="store_true", help="RSDA's fine-tuning alone, for a round"
-    )
+    parser.add_argument("--brief", action="store_true", help="RSDA's fine-tuning alone")
     options = parser.parse_args()
     tune_process()
     logging.disable(logging.WARNING)  # About the data, which here only has to cost the right time.
@@ -126,10 +130,12 @@ if __name__ == "__main__":
         folders = (
             office31_folders(options.office31)
             if options.office31
-            else [stand_in_photographs(Path(scratch) / "photographs")] * 3
+            else stand_ins(Path(scratch), is_on_gpu=device == "cuda")
         )
         given = Path(scratch), options.batch_size
         every = (row for part in options.only for row in rows(part, folders, *given))
-        brief = speed_training.fine_tuning("rsda", folders[:2], *given, 1)
+        brief = speed_training.fine_tuning(
+            "rsda", folders[:2], *given, 3 if device == "cuda" else 1
+        )
         for row in brief if options.brief else every:
             print(f"| {' | '.join(row)} |", flush=True)

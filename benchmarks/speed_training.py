@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from baseline import take_step
+from lightning import Callback
 from timing import Alternate, Row, compared
 
 from uda.callbacks.history import History
@@ -22,6 +23,7 @@ from uda.runs.config.settings import Settings
 from uda.runs.devices import place
 from uda.runs.task import load_task
 from uda.runs.training import assembly
+from uda.runs.training.compiling import Compilation
 from uda.runs.training.job import quiet_lightning
 from uda.runs.training.trainer import automatic_precision, build_trainer
 
@@ -43,9 +45,9 @@ class Job:
         parts = settings.method, self.backbone, list(self.task.classes), settings.seed
         self.method: Method = assembly.build_method(*parts)
 
-    def fit(self, data: PairedDataModule, timer: Alternate) -> None:
+    def fit(self, data: PairedDataModule, timer: Callback, *callbacks: Callback) -> None:
         with quiet_lightning():
-            parts = self.placement, data.steps_per_epoch, [timer], [History()]
+            parts = self.placement, data.steps_per_epoch, [timer, *callbacks], [History()]
             precision = automatic_precision(self.placement.accelerator)
             build_trainer(self.settings.trainer, *parts, precision=precision).fit(self.method, data)
 
@@ -53,15 +55,14 @@ class Job:
 def fine_tuning(
     name: str, folders: list[Path], cache: Path, batch_size: int | None, rounds: int
 ) -> Iterator[Row]:
-    steps = 40 if torch.cuda.is_available() else 1
+    steps = 100 if torch.cuda.is_available() else 1
     overrides = {
         "backbone.frozen": False,
         "dataset.crop": "resized",
         "dataset.flip": True,
         "cache_dir": str(cache),
-        "trainer.max_steps": steps * (rounds + 1),
+        "trainer.max_steps": 9_000,  # The timer ends it.
         "dataset.steps_per_epoch": 10_000,
-        "dataset.num_workers": 3 if torch.cuda.is_available() else 0,
         **({"dataset.batch_size": batch_size} if batch_size else {}),
         **({"method.intra_start": 0} if name == "drmea" else {}),
     }
@@ -85,13 +86,14 @@ def fine_tuning(
     # The baseline has its own process, since uda tunes the allocator of this one.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         step = take_step, name, job.classes, tuple(folders), size, job.device.type
-        timer = Alternate(steps, baseline=lambda: pool.submit(*step).result(), bare=bare)
+        timer = Alternate(steps, rounds, baseline=lambda: pool.submit(*step).result(), bare=bare)
         dataset, settings = job.settings.dataset, job.settings
         sizes = Preprocessing.for_crop(224, dataset.crop, job.backbone.mean, job.backbone.std)
         stored = settings.cache, settings.cache_limit_gb
-        job.fit(assembly.build_data(dataset, job.task, sizes, None, settings.seed, *stored), timer)
+        data = assembly.build_data(dataset, job.task, sizes, None, settings.seed, *stored)
+        job.fit(data, timer, Compilation(asked=False))
     for rival in ("baseline", "bare"):
-        against = "bare backbone" if rival == "bare" else rival
+        against = "bare backbone" if rival == "bare" else "usual loop"
         measure = f"Fine-tuning {name}, batch {size}, against the {against}"
         yield compared(measure, timer.times["ours"], timer.times[rival], sum(passes))
 
@@ -120,6 +122,6 @@ def frozen(name: str, folders: list[Path], cache: Path, rounds: int) -> Iterator
         optimizer.step()
         del method.objective
 
-    job.fit(data, timer := Alternate(data.steps_per_epoch, bare=bare))
+    job.fit(data, timer := Alternate(data.steps_per_epoch, rounds, bare=bare))
     measure = f"Frozen {name} step, against a bare loop"
     yield compared(measure, timer.times["ours"], timer.times["bare"])

@@ -53,10 +53,13 @@ def race(
 
 
 class Alternate(Callback):
-    """After every `steps` of Lightning's, times as many calls of each rival. Drops round one."""
+    """After every `steps` of Lightning's, times as many calls of each rival.
 
-    def __init__(self, steps: int, **rivals: Callable[[], object]) -> None:
-        self.steps, self.rivals, self._start = steps, rivals, 0.0
+    It drops a first round, and ends the training after `rounds` more.
+    """
+
+    def __init__(self, steps: int, rounds: int, **rivals: Callable[[], object]) -> None:
+        self.steps, self.rounds, self.rivals, self._start = steps, rounds, rivals, 0.0
         self.times: dict[str, list[float]] = {name: [] for name in ("ours", *rivals)}
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
@@ -67,4 +70,5 @@ class Alternate(Callback):
         if trainer.global_step > self.steps:
             for name, value in times.items():
                 self.times[name].append(value)
+        trainer.should_stop = len(self.times["ours"]) == self.rounds
         self._start = now()

@@ -6,6 +6,7 @@ defaults:
   - trainer: auto
   - logger: csv
   - experiment: null
+  - override hydra/launcher: auto
 
 format_version: 3
 task: ${dataset.default_task}
@@ -75,6 +76,6 @@ trainer:  # Any other argument of lightning.Trainer may be added.
   precision: auto
   devices: 1
   num_nodes: 1
-  compile: false
+  compile: auto  # For long fine-tuning on one GPU; or true, or false.
   log_every_n_steps: 10
   checkpoint_minutes: 10

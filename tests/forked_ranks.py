@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 from lightning.pytorch.utilities import rank_zero_only
 
-from uda.callbacks.stopping import STOP_SIGNALS
 from uda.commands.processes import ranks, worker
+from uda.errors import STOP_SIGNALS
 
 
 def fork_ranks():

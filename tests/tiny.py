@@ -24,6 +24,14 @@ class Plain(nn.Sequential):
         super().__init__(nn.Conv2d(3, 8, 3, 2), nn.Tanh(), nn.Flatten())
 
 
+class Normed(nn.Sequential):
+    """Batch norm, and no dropout, whose masks compiling would change."""
+
+    def __init__(self):
+        layers = nn.Conv2d(3, 8, 3, 2, bias=False), nn.BatchNorm2d(8), nn.Tanh(), nn.Flatten()
+        super().__init__(*layers)
+
+
 class Mixer(nn.Sequential):
     """Matrix products over rows of pixels, as a transformer has them."""
 

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from uda.runs.config.compose import compose, default_experiment, resolved
 from uda.runs.config.groups import DOMAINS
 from uda.runs.config.own_method import settings_of, shipped_ancestor
 from uda.runs.config.settings import Settings
-from uda.runs.run import Run, start_or_resume
+from uda.runs.run import BeforeWork, Run, start_or_resume
 from uda.storage.run_files import RunFiles
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def adapt(
 def run(
     settings: Settings,
     own_backbone: "nn.Module | None" = None,
-    before_work: Callable[[], None] = lambda: None,
+    before_work: BeforeWork | None = None,
 ) -> Run:
     """A run together with what is made from its finished folder."""
     finished = start_or_resume(settings, own_backbone, _figures, before_work)

@@ -2,8 +2,12 @@
 
 import difflib
 import logging
+import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+# submitit announces a preemption or a time limit with SIGUSR2.
+STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
 
 
 class UdaError(Exception):

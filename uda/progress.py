@@ -1,5 +1,6 @@
 """Progress bars that stay out of the way of short work and of log files."""
 
+import multiprocessing
 import os
 import sys
 from typing import Any
@@ -23,7 +24,7 @@ class _LogLines:
 def progress_bar(description: str, total: int | None, unit: str = "image", done: int = 0) -> Any:
     """Only the first rank shows one."""
     style: dict[str, Any] = {"dynamic_ncols": True, "delay": 1, "mininterval": 0.2}
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or multiprocessing.parent_process():  # Workers share a terminal.
         style = {"file": _LogLines(), "position": 0, "ncols": 0, "delay": 5, "mininterval": 30}
     rank = next((os.environ[name] for name in RANK_VARIABLES if name in os.environ), "0")
     return tqdm(

@@ -1,4 +1,4 @@
-"""When to save: at each epoch's end, on a timer, and when a signal asks the run to stop."""
+"""When to save: by the clock, when a signal asks the run to stop, and at the end."""
 
 import logging
 import time
@@ -17,36 +17,44 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints(StopOnSignal):
-    """Must come after `Evaluation`, whose choice it saves."""
+    """Must come after `Evaluation`, whose choice it saves. `write_log` also ends each epoch."""
 
     def __init__(
-        self, path: Path, seconds: float, identity: dict[str, Any], after_save: Callable[[], None]
+        self, path: Path, seconds: float, identity: dict[str, Any], write_log: Callable[[], None]
     ) -> None:
         super().__init__()
         self.path, self.seconds = path, seconds
-        self.identity, self.after_save = identity, after_save
-        self._saved_at = time.monotonic()
+        self.identity, self.write_log = identity, write_log
+        self._saved_at, self._saved_step = time.monotonic(), 0
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        method: Evaluable = pl_module
         if not ends_step(trainer, batch_idx):
             return
         is_due = time.monotonic() - self._saved_at >= self.seconds
         stop, due = self._agreed(trainer, self._signal, int(is_due))
-        if stop or due or ends_epoch(method, trainer.global_step):
-            method.check_finite()
-            trainer.save_checkpoint(self.path, weights_only=False)
-            self.after_save()
-            self._saved_at = time.monotonic()
+        if stop or due:
+            self._save(trainer, pl_module)
+        elif ends_epoch(pl_module, trainer.global_step):
+            self.write_log()
         if stop:
             log.warning(
                 f"Saved at step {trainer.global_step}. The same command resumes from there."
             )
             raise Stopped(self._signal or stop)
 
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.global_step > self._saved_step:
+            self._save(trainer, pl_module)
+
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
     ) -> None:
         checkpoint["identity"] = self.identity
+
+    def _save(self, trainer: Trainer, method: Evaluable) -> None:
+        method.check_finite()
+        trainer.save_checkpoint(self.path, weights_only=False)
+        self.write_log()
+        self._saved_at, self._saved_step = time.monotonic(), trainer.global_step

@@ -9,10 +9,7 @@ import torch.distributed as dist
 from lightning import Trainer
 
 from uda.callbacks.ordering import Observer
-from uda.errors import Stopped
-
-# submitit announces a preemption or a time limit with SIGUSR2.
-STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
+from uda.errors import STOP_SIGNALS, Stopped
 
 
 class StopOnSignal(Observer):

@@ -33,7 +33,7 @@ def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> 
     sys.argv = ["uda train", *flags, *_housekeeping(), *ready, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Makes Hydra raise, instead of printing and exiting.
     try:
-        with own_files_first(_config_dir(flags)):
+        with own_files_first(_config_dir(flags)), Sweep.until_its_end:
             hydra.main("pkg://uda.conf", "config", version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(_shortened(error, overrides)) from error
@@ -42,8 +42,8 @@ def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> 
     except RuntimeError as error:  # And this is the launcher: a refused or a killed job.
         reason = " ".join(str(error).strip().splitlines()[:3])
         raise UdaError(
-            f"hydra/launcher failed: {reason}\nCheck the hydra.launcher settings. "
-            "The same command goes on from where the sweep was."
+            f"hydra/launcher failed: {reason}\nCheck the hydra.launcher settings, and lower its "
+            "n_jobs if memory ran out. The same command goes on from where the sweep was."
         ) from error
     except ValueError as error:  # As Optuna's, when every trial has failed.
         if not Sweep.trials:
@@ -77,8 +77,8 @@ def _housekeeping() -> list[str]:
 def _shortened(error: Exception, overrides: list[str]) -> str:
     message = str(error).strip()
     missing = error.missing_cfg_file if isinstance(error, MissingConfigException) else None
-    if re.search(r"/(submitit_|joblib)", missing or ""):
-        return "This launcher needs: pip install hydra-submitit-launcher hydra-joblib-launcher"
+    if "/submitit_" in (missing or ""):
+        return "This launcher needs: pip install hydra-submitit-launcher"
     if "hydra/sweeper/optuna" in (missing or ""):
         return "This sweeper needs: pip install hydra-optuna-sweeper"
     if match := re.match(r"Could not override '([\w.]+)'", message):

@@ -37,20 +37,27 @@ class RowCache:
         self.row_bytes = math.prod(shape) * self.dtype.itemsize + CHECK_BYTES
         self._places: dict[bytes, tuple[str, int]] = {}
         self._shards: set[str] = set()
+        self._checked: set[tuple[str, int]] = set()
         self._index_new_shards()
 
     def __contains__(self, sample: Sample) -> bool:
         return sample.digest in self._places
 
     def read(self, sample: Sample) -> np.ndarray | None:
-        """None for a row that is absent or damaged. A damaged row's shard is removed."""
+        """None for a row that is absent or damaged. A damaged row's shard is removed.
+
+        Only a row's first reading is checked, since the checksum costs as much as the reading.
+        """
         if not (place := self._places.get(sample.digest)):
             return None
         (shard, offset), row = place, np.empty(self.shape, self.dtype)
         with suppress(OSError), open(shard, "rb", buffering=0) as file:
             file.seek(offset)
-            file.readinto(row.data)
-            if file.read(CHECK_BYTES) == _checksum(sample, row):
+            is_whole = file.readinto(row.data) == row.nbytes
+            if is_whole and (
+                place in self._checked or file.read(CHECK_BYTES) == _checksum(sample, row)
+            ):
+                self._checked.add(place)
                 return row
         with suppress(OSError):
             os.unlink(shard)

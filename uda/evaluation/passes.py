@@ -14,6 +14,7 @@ from uda.networks.running import evaluation_mode, images_per_batch
 from uda.progress import progress_bar
 
 FEATURES_PER_BATCH = 1024
+BATCHES_PER_COPY = 32  # A copy to the CPU waits for the GPU, which then waits for the next batch.
 
 Precision = Callable[[], AbstractContextManager[object]]
 
@@ -38,19 +39,25 @@ def whole_domain_pass(
     count = len(inputs)
     size = FEATURES_PER_BATCH if isinstance(inputs, Features) else images_per_batch(device)
     results: list[Tensor] = []
-    bar = progress_bar("Evaluating", count)
+
+    def outputs_from(start: int) -> list[Tensor]:
+        rows = min(size * ranks, count - start)
+        share = math.ceil(rows / ranks)
+        # The last row is repeated to give all ranks equal shares, and dropped again below.
+        own = [min(start + rank * share + row, count - 1) for row in range(share)]
+        batch = inputs.finish(inputs.read(own).to(device, non_blocking=device.type == "cuda"))
+        with precision():
+            outputs = [output.float() for output in compute(batch)]
+        bar.update(rows)
+        return [gather_rows(output)[:rows] for output in outputs]
+
+    bar, starts = progress_bar("Evaluating", count), range(0, count, size * ranks)
     # A compiled backbone would compile again for each batch size and precision of these passes.
     with evaluation_mode(module), torch.no_grad(), torch.compiler.set_stance("force_eager"), bar:
-        for start in range(0, count, size * ranks):
-            rows = min(size * ranks, count - start)
-            share = math.ceil(rows / ranks)
-            # The last row is repeated to give all ranks equal shares, and dropped again below.
-            own = [min(start + rank * share + row, count - 1) for row in range(share)]
-            batch = inputs.finish(inputs.read(own).to(device))
-            with precision():
-                outputs = [output.float() for output in compute(batch)]
+        for first in range(0, len(starts), BATCHES_PER_COPY):
+            batches = list(map(outputs_from, starts[first : first + BATCHES_PER_COPY]))
+            outputs = [torch.cat(parts) for parts in zip(*batches, strict=True)]
             results = results or [torch.empty(count, *output.shape[1:]) for output in outputs]
             for result, output in zip(results, outputs, strict=True):
-                result[start : start + rows] = (gather_rows(output) if ranks > 1 else output)[:rows]
-            bar.update(rows)
+                result[starts[first] :][: len(output)] = output
     return results

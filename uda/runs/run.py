@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from uda.data.domain import Task
 from uda.data.readers.feature_files import feature_width
 from uda.errors import UdaError
 from uda.runs import devices
@@ -23,6 +24,7 @@ if TYPE_CHECKING:  # A finished run is found and skipped without torch.
     from uda.runs.training.job import Training
 
 Figures = Callable[[Path], Mapping[str, Any]]
+BeforeWork = Callable[[Settings, Task], None]
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def start_or_resume(
     settings: Settings,
     own_backbone: "nn.Module | None" = None,
     figures: Figures | None = None,
-    before_work: Callable[[], None] = lambda: None,
+    before_work: BeforeWork | None = None,
 ) -> Run:
     """Under DDP, every rank calls this. `figures` draws a finished folder, for W&B."""
     found, start, backbone = open_run(settings, own_backbone)
@@ -60,7 +62,8 @@ def start_or_resume(
         if is_first:
             follow_moved_images(folder, task.target, settings.stored())
         return Run(folder.path, skipped=True)
-    before_work()
+    if before_work:
+        before_work(settings, task)
     work = prepared(found, start, backbone)
     with folder.claimed() if is_first else nullcontext():
         if is_whole(folder, settings.save_model):

@@ -12,18 +12,30 @@ from omegaconf import DictConfig
 
 from uda.commands.console import configure_console, is_first_rank, print_error
 from uda.commands.processes.importing import import_for_good
+from uda.commands.processes.parallel import Worker
 from uda.commands.processes.sweep import record_outcome
 from uda.errors import Stopped, UdaError
 from uda.reports.summary import verdict_lines
 from uda.runs.config.compose import resolved
 
 if TYPE_CHECKING:
+    from uda.data import Task
+    from uda.runs.config.settings import Settings
     from uda.runs.run import Run
 
 
 def run_job(config: DictConfig) -> float | None:
     """Returns the `objective`. In a sweep a failure is recorded, and the next job goes ahead."""
     configure_console()
+    if not (worker := Worker.here()):
+        return _run_job(config)
+    with worker.on_a_job():
+        if not worker.plan.stop_file.exists():
+            return _run_job(config)
+    return None
+
+
+def _run_job(config: DictConfig) -> float | None:
     in_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
     if in_sweep:
         record_outcome("stopped", "The same command resumes it.")
@@ -85,8 +97,10 @@ def _train(config: dict[str, Any]) -> "Run":
     return import_for_good("uda.api").run(settings, before_work=_prepare_the_process)
 
 
-def _prepare_the_process() -> None:
+def _prepare_the_process(settings: "Settings", task: "Task") -> None:
     import_for_good("uda.commands.processes.tuning").tune_process()
+    if worker := Worker.here():
+        worker.make_room(settings, sum(map(len, task.splits.values())))
 
 
 def _stop(number: int, frame: Any) -> None:

@@ -6,7 +6,6 @@ sweep. These processes get the job's resolved settings, in the environment that 
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -17,8 +16,8 @@ from typing import Any
 
 import torch
 
-from uda.callbacks.stopping import STOP_SIGNALS
-from uda.errors import Stopped, UdaError
+from uda.commands.processes.signals import on_stop_signals, pass_on
+from uda.errors import STOP_SIGNALS, Stopped, UdaError
 from uda.runs.run import Run
 from uda.storage.atomic import write_atomically
 
@@ -55,32 +54,31 @@ def _supervise(mailbox: Path, count: int) -> tuple[list[int], list[int]]:
     ranks: list[subprocess.Popen[bytes]] = []
     received: list[int] = []
 
-    def forward(number: int, frame: Any) -> None:
+    def forward(number: int) -> None:
         received.append(number)
-        if sys.platform == "win32" and number == signal.SIGINT:
-            return  # It cannot be sent there, and the console gives it to every process.
-        for rank in ranks:
-            rank.send_signal(number)
+        pass_on(number, [rank for rank in ranks if rank.returncode is None])
 
-    handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
-    try:
-        command = [sys.executable, "-m", "uda.commands.processes.worker", str(mailbox)]
-        for environment in _environments(count):
-            if not received:
-                ranks.append(subprocess.Popen(command, env=environment, stdin=subprocess.PIPE))
-        deadline = float("inf")
-        while None in (codes := [rank.poll() for rank in ranks]) and time.monotonic() < deadline:
-            if any(codes):
-                grace = GRACE_SECONDS if codes[0] is None else 0
-                deadline = min(deadline, time.monotonic() + grace)
-            time.sleep(0.05)
-    finally:
-        for rank in ranks:
-            rank.kill()
-            rank.communicate()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+    with on_stop_signals(forward):
+        try:
+            command = [sys.executable, "-m", "uda.commands.processes.worker", str(mailbox)]
+            for environment in _environments(count):
+                if not received:
+                    ranks.append(subprocess.Popen(command, env=environment, stdin=subprocess.PIPE))
+            _wait_for(ranks)
+        finally:
+            for rank in ranks:
+                rank.kill()
+                rank.communicate()
     return [rank.returncode for rank in ranks], received
+
+
+def _wait_for(ranks: list[subprocess.Popen[bytes]]) -> None:
+    deadline = float("inf")
+    while None in (codes := [rank.poll() for rank in ranks]) and time.monotonic() < deadline:
+        if any(codes):
+            grace = GRACE_SECONDS if codes[0] is None else 0
+            deadline = min(deadline, time.monotonic() + grace)
+        time.sleep(0.05)
 
 
 def _environments(count: int) -> list[dict[str, str]]:

@@ -1,10 +1,12 @@
 """A sweep's tasks and summary. Jobs may run elsewhere, so each leaves its outcome in a file."""
 
 import json
+import logging
 import math
 import shlex
 import sys
 from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,16 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
+from omegaconf.errors import OmegaConfBaseException
 
 from uda.commands.console import is_first_rank, print_error
 from uda.commands.parsing.overrides import literal
+from uda.commands.processes.parallel import leading, make_plan
 from uda.errors import UdaError
 from uda.evaluation.objectives import require_label_free
 from uda.storage.atomic import write_atomically
+
+log = logging.getLogger(__name__)
 
 DOMAINS = "uda.data.benchmarks.domains.domains"
 OFFLINE_RUNS = "*/wandb/offline-run-*"
@@ -38,6 +44,7 @@ class Sweep(Callback):
     folder: Path | None = None
     choices: dict[str, int] = {}
     trials: int | None = None  # Optuna's, which samples where the plain sweeper takes every choice.
+    until_its_end = ExitStack()
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         Sweep.folder = Path(config.hydra.sweep.dir)
@@ -48,9 +55,27 @@ class Sweep(Callback):
                 Sweep.choices = _choices(config)
                 if Sweep.trials:
                     _prepare_search(config, Sweep.choices)
+                if config.hydra.launcher._target_.endswith(".JoblibLauncher"):
+                    self._run_side_by_side(config)
         except UdaError as error:  # Hydra would make a mere warning of it.
             print_error(error)
             sys.exit(1)
+
+    @classmethod
+    def size(cls) -> int:
+        return cls.trials or math.prod(cls.choices.values())
+
+    def _run_side_by_side(self, config: DictConfig) -> None:
+        swept = [key for key, count in self.choices.items() if count > 1]
+        at_once = min(self.size(), config.hydra.sweeper.get("n_jobs") or self.size())  # Optuna's.
+        asked = config.hydra.launcher.n_jobs
+        config.hydra.launcher.n_jobs = 1  # Settings that allow no plan get their error from a job.
+        with suppress(OmegaConfBaseException):
+            plan = make_plan(config, asked, at_once, swept)
+            config.hydra.launcher.n_jobs = plan.workers
+        if (workers := config.hydra.launcher.n_jobs) > 1:
+            log.info(f"Running {workers} jobs at a time; hydra.launcher.n_jobs=N sets that.")
+            self.until_its_end.enter_context(leading(plan))
 
     @classmethod
     def summarise(cls) -> int:
@@ -63,7 +88,7 @@ class Sweep(Callback):
         if not (folder and outcomes):
             return 0
         counts = Counter(outcome["status"] for outcome in outcomes)
-        total = max(cls.trials or math.prod(cls.choices.values()), len(outcomes))
+        total = max(cls.size(), len(outcomes))
         counts += Counter({"not started": total - len(outcomes)})
         tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
         print(f"\nSweep of {total} job{'s' if total > 1 else ''}: {tally}.")

@@ -54,7 +54,7 @@ class LabelledBatch(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """One stream on its way to the device: uint8 images with a crop per view, or features.
+    """One stream on its way to the device: stored images with a crop per view, or features.
 
     A view that is strong or augmented is cropped from its own copy of the images, in `distorted`
     under its number.
@@ -93,6 +93,19 @@ class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
         except UdaError as error:  # Raised in a worker, it would arrive inside a traceback.
             return error
 
+    @property
+    def suits_a_thread(self) -> bool:
+        """Distorting seeds the process's generators, and a user's dataset may not be shared."""
+        return all(
+            isinstance(feed.inputs, Pixels)
+            and not self._distorts(feed)
+            and not any(sample.load for sample in feed.inputs.samples)
+            for feed in self.feeds.values()
+        )
+
+    def _distorts(self, feed: Feed) -> bool:
+        return bool(self.augment) or "strong" in feed.views
+
     def _draw(self, feed: Feed, name: str, step: int) -> Stored:
         rows = rows_at(step, self.batch_size, len(feed.inputs), self.seed, name)
         share = self.batch_size // self.ranks
@@ -105,7 +118,9 @@ class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
             how = len(rows), feed.inputs.preprocessing, self.crop, self.flip, rng
             windows = torch.stack([draw_windows(*how)[own] for _ in feed.views])
         answers = feed.answers.index_select(0, torch.from_numpy(rows))
-        inputs, distorted = feed.inputs.read(rows[own]), {}
+        if not (isinstance(feed.inputs, Pixels) and self._distorts(feed)):
+            return Stored(feed.inputs.read(rows[own]), windows, answers, {})
+        inputs, distorted = feed.inputs.squares(rows[own]), {}
         places = range(len(rows))[own]
         for view, kind in enumerate(feed.views):
             if self.augment:

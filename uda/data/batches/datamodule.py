@@ -27,7 +27,7 @@ from uda.data.batches.inputs import Inputs, Pixels
 from uda.data.batches.loader import StepLoader
 from uda.data.batches.sampler import StepSampler, hold_out
 from uda.data.batches.splits import Split, class_numbers
-from uda.data.batches.transforms import Preprocessing, crop_windows
+from uda.data.batches.transforms import Preprocessing
 from uda.data.domain import Domain, Sample
 from uda.data.labels.classes import class_names
 from uda.errors import UdaError
@@ -35,6 +35,9 @@ from uda.functional.distributed import world
 from uda.storage.cache_space import CacheSpace
 
 log = logging.getLogger(__name__)
+
+# By this batch, training has taken the GPU memory that it needs. Images get a share of the rest.
+SETTLED_BATCH, KEPT_SHARE = 4, 0.25
 
 
 class PairedDataModule(LightningDataModule):
@@ -83,6 +86,7 @@ class PairedDataModule(LightningDataModule):
         self.classes, self.has_unknown = list(names), has_unknown
         self.decoding = target.decoding
         self._loader: StepLoader | None = None
+        self._served = 0
         self.streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
@@ -134,13 +138,14 @@ class PairedDataModule(LightningDataModule):
             self.steps_per_epoch * per_step,
             lambda: trainer.global_step * per_step if trainer else 0,
         )
-        on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
-        self._loader = StepLoader(batches, steps, self.num_workers, on_gpu)
+        self._loader, self._served = StepLoader(batches, steps, self.num_workers, self._gpu), 0
         return self._loader
 
     def teardown(self, stage: str) -> None:
         if self._loader:
             self._loader.close()
+        for pixels in self._pixels:
+            pixels.release()
 
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("fit")
@@ -151,18 +156,40 @@ class PairedDataModule(LightningDataModule):
         def finish(name: Stream, kind: type) -> Any:
             if name not in batch:
                 return None
-            stored, windows, answers, distorted = batch[name]
-            if windows is None:
-                return kind(self.splits[name].inputs.finish(stored), answers)
+            inputs, (stored, windows, answers, distorted) = self.splits[name].inputs, batch[name]
+            if windows is None or not isinstance(inputs, Pixels):
+                return kind(inputs.finish(stored), answers)
             views = [
-                crop_windows(distorted.get(view, stored), window, self.preprocessing)
+                inputs.finish(distorted.get(view, stored), window)
                 for view, window in enumerate(windows)
             ]
             return kind(torch.stack(views) if len(views) > 1 else views[0], answers)
 
+        self._served += 1
+        if self._served == SETTLED_BATCH and (gpu := self._gpu):
+            self.keep_images_on(gpu, KEPT_SHARE * torch.cuda.mem_get_info(gpu)[0])
         pair = finish("source", SourceBatch), finish("target", TargetBatch)
         labelled = finish("target_labelled", SourceBatch)
         return LabelledBatch(*pair, labelled) if labelled else PairedBatch(*pair)
+
+    def keep_images_on(self, device: torch.device, room: float) -> None:
+        """Each split that fits in what is left of `room` bytes, until training ends."""
+        for pixels in self._pixels:
+            if pixels.size_in_bytes <= room:
+                pixels.keep_on(device)
+                room -= pixels.size_in_bytes
+
+    @property
+    def _pixels(self) -> list[Pixels]:
+        """The target comes first, since every epoch also passes over it."""
+        names = sorted(self.splits, key=lambda name: name != "target")
+        every = (self.splits[name].inputs for name in names)
+        return [inputs for inputs in every if isinstance(inputs, Pixels)]
+
+    @property
+    def _gpu(self) -> torch.device | None:
+        device = self.trainer.strategy.root_device if self.trainer else None
+        return device if device and device.type == "cuda" else None
 
     def _feed(self, name: Stream, views: Views) -> Feed:
         if name not in self.splits:

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uda.data.batches.transforms import Preprocessing
-from uda.data.cache import RowCache
+from uda.data.batches.transforms import Preprocessing, crop_windows
+from uda.data.cache import SHARD_ROWS, RowCache
 from uda.data.domain import Sample
 from uda.data.images.formats import why_unreadable
 from uda.data.threads import map_in_threads, thread_count
 from uda.errors import UdaError
+from uda.progress import progress_bar
 from uda.storage.cache_space import CacheSpace
 
 log = logging.getLogger(__name__)
@@ -54,11 +55,15 @@ class Features:
 
 
 class Pixels:
-    """Images as uint8 squares [n, resize, resize, 3], decoded at each use until `cache`."""
+    """Images as uint8 squares [n, resize, resize, 3], decoded at each use until `cache`.
+
+    While they are kept on a device, the stored form of a row is its number.
+    """
 
     def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
         self.samples, self.preprocessing = samples, preprocessing
         self._cache: RowCache | None = None
+        self._kept: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -80,7 +85,27 @@ class Pixels:
             )
         self._cache = cache
 
+    @property
+    def size_in_bytes(self) -> int:
+        return len(self) * self.preprocessing.resize**2 * 3
+
+    def keep_on(self, device: torch.device) -> None:
+        side = self.preprocessing.resize
+        kept = torch.empty(len(self), side, side, 3, dtype=torch.uint8, device=device)
+        with progress_bar("Loading", len(self)) as bar:
+            for rows in torch.arange(len(self)).split(SHARD_ROWS):
+                kept[rows[0] : rows[-1] + 1] = self.squares(rows.tolist())
+                bar.update(len(rows))
+        self._kept = kept
+
+    def release(self) -> None:
+        self._kept = None
+
     def read(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        return self.squares(rows) if self._kept is None else torch.as_tensor(rows)
+
+    def squares(self, rows: Sequence[int] | np.ndarray) -> Tensor:
+        """On the CPU, wherever else they are kept."""
         samples, cache = [self.samples[row] for row in rows], self._cache
         if cache is None:
             return torch.from_numpy(self._decode(samples))
@@ -89,8 +114,12 @@ class Pixels:
         decoded = iter(map_in_threads(self._square, absent))
         return torch.from_numpy(np.stack([next(decoded) if row is None else row for row in stored]))
 
-    def finish(self, stored: Tensor) -> Tensor:
-        return self.preprocessing(stored)
+    def finish(self, stored: Tensor, windows: Tensor | None = None) -> Tensor:
+        """Training gives the `windows` [b, 2, 3] to crop."""
+        squares = self._kept[stored] if self._kept is not None and stored.ndim == 1 else stored
+        if windows is None:
+            return self.preprocessing(squares)
+        return crop_windows(squares, windows, self.preprocessing)
 
     def batches(self, size: int) -> Iterator[Tensor]:
         """All rows in order, for a cache. Each batch is decoded while the last one is in use."""

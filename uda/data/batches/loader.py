@@ -4,21 +4,32 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 
+import torch
 from torch.utils.data import DataLoader
 
 from uda.data.batches.batch import StepBatches, Stored, Stream
 from uda.data.batches.sampler import StepSampler
 from uda.errors import UdaError
 
+T = TypeVar("T")
+
 
 class StepLoader:
-    """A DataLoader that Lightning leaves as it is: it is sharded, and resumable, already."""
+    """A DataLoader that Lightning leaves as it is: it is sharded, and resumable, already.
 
-    def __init__(self, batches: StepBatches, steps: StepSampler, workers: int, pin: bool) -> None:
-        self._length = len(steps)
+    For a `gpu` and with no workers, a thread reads each batch during the step before it.
+    """
+
+    def __init__(
+        self, batches: StepBatches, steps: StepSampler, workers: int, gpu: torch.device | None
+    ) -> None:
+        self._length, self._gpu = len(steps), gpu
+        self._reads_ahead = bool(gpu) and not workers and batches.suits_a_thread
         self._loader: Any = DataLoader(
             batches,
             batch_size=None,
@@ -27,14 +38,18 @@ class StepLoader:
             num_workers=workers,
             persistent_workers=workers > 0,  # Where they are spawned, each start takes seconds.
             worker_init_fn=_follow_the_parent,
-            pin_memory=pin,
+            multiprocessing_context=_start_method() if workers else None,
+            pin_memory=bool(gpu),
         )
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[dict[Stream, Stored]]:
-        return map(_unless_failed, self._loader)
+        batches = iter(self._loader)
+        if self._reads_ahead:  # A new thread would pin memory through the first GPU.
+            batches = one_ahead(batches, partial(torch.cuda.set_device, self._gpu))
+        return map(_unless_failed, batches)
 
     def close(self) -> None:
         """The workers end with the last reference to their loader."""
@@ -45,6 +60,20 @@ class StepLoader:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The trainer's step count is the only position there is."""
+
+
+def one_ahead(items: Iterator[T], prepare_thread: Callable[[], object]) -> Iterator[T]:
+    with ThreadPoolExecutor(1, initializer=prepare_thread) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def _start_method() -> str:
+    """In a job of a parallel sweep the default is joblib's own, which cannot start torch's."""
+    own, known = multiprocessing.get_start_method(), multiprocessing.get_all_start_methods()
+    return own if own in known else known[0]
 
 
 def _unless_failed(batch: dict[Stream, Stored] | UdaError) -> dict[Stream, Stored]:

@@ -210,7 +210,7 @@ class TrainerSettings(Group, extra="allow"):
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
     max_epochs: Count
     max_steps: Count | None
-    compile: bool
+    compile: bool | Literal["auto"]
     log_every_n_steps: Count
     checkpoint_minutes: NonNegative
 

@@ -31,6 +31,7 @@ from uda.runs.outputs.results import write_results
 from uda.runs.repair import is_whole
 from uda.runs.run import Figures
 from uda.runs.training import assembly
+from uda.runs.training.compiling import Compilation
 from uda.runs.training.ending import end_training
 from uda.runs.training.kept_weights import keep_what_predicts, make_model
 from uda.runs.training.recalled_source import recalled_source, with_recall
@@ -84,8 +85,6 @@ class Training:
             folder.begin(settings.stored())
         data = self._data(begun)
         assembly.add_adapters(self.backbone, settings.backbone, settings.seed)
-        if settings.trainer.compile and not settings.backbone.is_cached:
-            self.backbone.network.compile()
         method = assembly.build_method(
             settings.method, self.backbone, data.classes, settings.seed, job.start
         )
@@ -94,7 +93,7 @@ class Training:
             folder.last,
             seconds=60 * settings.trainer.checkpoint_minutes,
             identity=folder.identity,
-            after_save=lambda: history.write(folder.metrics) if is_first else None,
+            write_log=lambda: history.write(folder.metrics) if is_first else None,
         )
         shown = job.shown(method.title_with_terms)
         with tracking(settings.logger if is_first else None, folder.path, shown, logged) as tracker:
@@ -102,7 +101,10 @@ class Training:
             if is_first and settings.logger.name == "tensorboard":
                 loggers.append(tensorboard(folder.path, logged))
             precision = self._precision(begun)
-            trainer = self._trainer(data, precision, [history, evaluation, checkpoints], loggers)
+            callbacks: list[Callback] = [history, evaluation, checkpoints]
+            if settings.trainer.compile and not settings.backbone.is_cached:
+                callbacks.append(Compilation(asked=settings.trainer.compile is True))
+            trainer = self._trainer(data, precision, callbacks, loggers)
             method.stored_extras = {"precision": precision}
             assembly.warn_if_too_short(data, trainer.max_steps)
             trainer.fit(method, datamodule=data, ckpt_path=begun.get("path"), weights_only=True)

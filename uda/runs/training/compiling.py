@@ -1,0 +1,71 @@
+"""Compiling a backbone for its training steps, and replaying those as CUDA graphs."""
+
+import logging
+import shutil
+import sysconfig
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+
+from uda.methods import Method
+
+log = logging.getLogger(__name__)
+
+MIN_STEPS = 2000  # Compiling takes about as long as it saves over this many.
+
+
+class Compilation(Callback):
+    """Unless it is `asked` for, only where it is known to pay and to work.
+
+    A GPU runs a ResNet's kernels faster than Python launches them, and a graph is one launch.
+    """
+
+    def __init__(self, asked: bool) -> None:
+        self.asked, self._replays, self._until_the_end = asked, False, ExitStack()
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        # A replay overwrites the last one's gradients, so they cannot accumulate.
+        can_replay = (
+            pl_module.device.type == "cuda"
+            and trainer.world_size == trainer.accumulate_grad_batches == 1
+            and type(pl_module).is_shipped()
+        )
+        if not (self.asked or can_replay and _pays(pl_module)):
+            return
+        log.info("Compiling the backbone, which can take a minute; trainer.compile=false does not.")
+        self._replays = can_replay
+        pl_module.backbone.network.compile(
+            mode="reduce-overhead" if can_replay else None, dynamic=False
+        )
+        self._until_the_end.callback(torch.compiler.reset)  # Frees the graphs' memory.
+        if not self.asked:  # What cannot be compiled runs as it is.
+            self._until_the_end.enter_context(torch._dynamo.config.patch(suppress_errors=True))
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        if self._replays:
+            torch.compiler.cudagraph_mark_step_begin()
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if self._replays:
+            pl_module.zero_grad()  # The gradients lie in the graphs' memory.
+        self._until_the_end.close()
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        self.on_train_end(trainer, pl_module)
+
+
+def _pays(method: Method) -> bool:
+    """Triton builds its launchers with a C compiler, against Python's headers."""
+    return bool(
+        method.trainer.max_steps - method.global_step >= MIN_STEPS
+        and method.backbone.origin["library"] in ("torchvision", "timm")
+        and not (method.backbone.frozen or method.backbone.adapter_rank)
+        and torch.cuda.get_device_capability(method.device) >= (8, 0)
+        and find_spec("triton")
+        and shutil.which("gcc")
+        and Path(sysconfig.get_path("include"), "Python.h").exists()
+    )
