@@ -1,10 +1,15 @@
+import threading
+
 import numpy as np
 import pytest
 import torch
 
 from uda.data import PairedDataModule, Preprocessing, read_domain
+from uda.data.batches.inputs import Features
+from uda.data.batches.loader import one_ahead
 from uda.data.batches.sampler import hold_out, rows_at
 from uda.data.batches.transforms import PADDING, crop_windows, draw_windows
+from uda.evaluation.passes import whole_domain_pass
 
 RAW = Preprocessing(8, 12, (0, 0, 0), (1 / 255,) * 3)
 
@@ -75,3 +80,50 @@ def test_the_padding_for_an_apple_gpu_gives_the_same_crops(monkeypatch):
     monkeypatch.setitem(PADDING, "cpu", PADDING["mps"])
     assert PADDING["mps"] != "border"
     torch.testing.assert_close(crop_windows(squares, windows, RAW), expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("views", [1, 2, ("weak", "strong")])
+def test_images_that_are_kept_give_the_batches_of_those_that_are_read(domains, views):
+    pair = read_domain(domains / "source"), read_domain(domains / "target")
+    data = PairedDataModule(*pair, batch_size=4, preprocessing=RAW)
+    data.streams = {"source": 1, "target": views}
+
+    def epoch():
+        stored = list(data.train_dataloader())
+        return stored[0], [data.on_after_batch_transfer(batch) for batch in stored]
+
+    read = epoch()[1]
+    data.keep_images_on(torch.device("cpu"), room=51 * 12 * 12 * 3)
+    stored, kept = epoch()
+    assert stored["source"].inputs.shape == (4,), "only the rows' numbers travel"
+    torch.testing.assert_close(kept, read, rtol=0, atol=0)
+    data.teardown("fit")
+    assert epoch()[0]["source"].inputs.shape == (4, 12, 12, 3)
+
+
+def test_with_room_for_one_domain_the_target_is_kept(domains):
+    pair = read_domain(domains / "source"), read_domain(domains / "target")
+    data = PairedDataModule(*pair, preprocessing=RAW)
+    data.keep_images_on(torch.device("cpu"), room=50 * 12 * 12 * 3)
+    assert [data.splits[name].inputs.read([0]).ndim for name in ("source", "target")] == [4, 1]
+
+
+def test_a_thread_reads_exactly_one_batch_ahead():
+    has_read = [threading.Event() for _ in range(3)]
+
+    def items():
+        for number, event in enumerate(has_read):
+            event.set()
+            yield number
+
+    ahead = one_ahead(items(), lambda: None)
+    assert next(ahead) == 0 and has_read[1].wait(60) and not has_read[2].is_set()
+    assert list(ahead) == [1, 2]
+
+
+def test_a_pass_of_many_copies_keeps_its_rows_in_order():
+    rows = torch.arange(70_001.0)[:, None]
+    (doubled,) = whole_domain_pass(
+        torch.nn.Identity(), lambda batch: [2 * batch], Features(rows), torch.device("cpu")
+    )
+    assert doubled.equal(2 * rows)

@@ -5,7 +5,7 @@ import torch
 from support import write_images
 from tiny import Plain
 
-from uda.data import Preprocessing, read_domain
+from uda.data import Preprocessing, cache, read_domain
 from uda.data.batches.inputs import Pixels
 from uda.features.cache import FeatureCache
 from uda.features.views import View
@@ -68,3 +68,16 @@ def test_decoded_images_are_the_same_within_and_past_the_limit(domains, tmp_path
     pixels.cache(CacheSpace(tmp_path, limit_gb))
     assert pixels.read([7, 0, 7, 29]).equal(direct)
     assert len(list(tmp_path.glob("pixels/*/*.shard"))) == shards
+
+
+def test_a_row_is_checked_once_and_a_shard_cut_short_later_is_still_noticed(
+    domains, tmp_path, monkeypatch
+):
+    pixels = Pixels(read_domain(domains / "source").samples, SMALL)
+    direct = pixels.read(range(30))
+    pixels.cache(CacheSpace(tmp_path))
+    checked, checksum = [], cache._checksum
+    monkeypatch.setattr(cache, "_checksum", lambda *row: checked.append(1) or checksum(*row))
+    assert all(pixels.read(range(30)).equal(direct) for _ in range(3)) and len(checked) == 30
+    os.truncate(next(tmp_path.glob("pixels/*/*.shard")), 2000)
+    assert pixels.read(range(30)).equal(direct)

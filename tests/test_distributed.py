@@ -107,7 +107,7 @@ def test_a_resumed_job_continues_its_wandb_run(domains):
 
 def test_a_killed_jobs_curve_is_whole_after_its_resume(domains):
     args = *arguments(domains, "source_only"), "logger=wandb", "run_dir=run"
-    command(*args, expect=-9, TRIPWIRE="SIGKILL loss/total 6")
+    command(*args, "trainer.checkpoint_minutes=0", expect=-9, TRIPWIRE="SIGKILL loss/total 6")
     command(*args)
     last = max(Path("run/wandb").glob("offline-run-*"))
     assert [row["step"] for row in wandb_history(last, "loss/total")["rows"]] == list(range(1, 17))
@@ -149,6 +149,7 @@ def test_the_dashboard_plots_only_values_that_runs_log(domains):
 @pytest.mark.parametrize("launcher", ["local", "parallel"])
 def test_a_sweep_through_a_launcher(domains, launcher):
     args = *arguments(domains, "drmea"), "-m", f"hydra/launcher={launcher}", "method.top_k=1,9"
+    args += ("dataset.num_workers=1",)
     done = subprocess.run(
         [sys.executable, "-m", "uda", *args], capture_output=True, text=True, timeout=300
     )

@@ -5,6 +5,7 @@ import shutil
 import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -17,12 +18,15 @@ from support import (
     assert_same_run,
     assert_same_weights,
     command,
+    read_csv,
     start,
     wait,
     write_images,
 )
 
 from uda import UdaError
+from uda.callbacks import checkpoints
+from uda.methods import Method
 from uda.runs import folder as run_folder
 
 REFRESH = {"rsda": "pseudo_labels_kept", "drme": "anchors_refreshed"}
@@ -33,14 +37,17 @@ def saved_step(folder):
 
 
 def stop_four_times(args, variant, **options):
-    """Methods with no refresh are stopped in the evaluation that ends an epoch."""
+    """Methods with no refresh are stopped in the evaluation that ends an epoch.
+
+    A kill goes back to the last stop, since the clock has not come round.
+    """
     refresh = REFRESH.get(variant[:4], "cluster_ami")
     after = int(variant[:4] in REFRESH)
     for tripwire, code, step in (
         ("SIGTERM loss/total 2", 143, 2),
-        ("SIGKILL loss/total 7", -9, 4),
+        ("SIGKILL loss/total 7", -9, 2),
         (f"SIGTERM {refresh} 8", 143, 8 + after),
-        (f"SIGKILL {refresh} 12", -9, 8 + 4 * after),
+        (f"SIGKILL {refresh} 12", -9, 8 + after),
     ):
         command(*args, "run_dir=broken", expect=code, TRIPWIRE=tripwire, **options)
         assert saved_step("broken") == step
@@ -117,6 +124,27 @@ def test_the_timer_saves_within_an_epoch(domains):
     args = *arguments(domains), "run_dir=run", "trainer.checkpoint_minutes=0"
     command(*args, expect=-9, TRIPWIRE="SIGKILL loss/total 7")
     assert saved_step("run") == 6
+
+
+def test_a_run_saves_by_the_clock_and_at_its_end_and_logs_each_epoch(domains, monkeypatch):
+    saved, logged, report = [], [], Method.report
+
+    def a_minute_a_step(method, values, step):
+        report(method, values, step)
+        clock.monotonic = lambda: 60 * step
+        if "loss/total" in values and Path("run/metrics.csv").exists():
+            logged.append(int(read_csv("run/metrics.csv")[-1]["step"]))
+
+    monkeypatch.setattr(checkpoints, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(Method, "report", a_minute_a_step)
+    monkeypatch.setattr(
+        checkpoints.Checkpoints,
+        "on_save_checkpoint",
+        lambda _, trainer, *rest: saved.append(trainer.global_step),
+    )
+    adapt(domains, "dann", run_dir="run", trainer__checkpoint_minutes=7)
+    assert saved == [7, 14, 16]
+    assert sorted(set(logged)) == [4, 7, 8, 12, 14]
 
 
 def test_resuming_by_ckpt_path_and_after_moving_data_and_folder(stopped, own_domains):

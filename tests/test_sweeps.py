@@ -123,6 +123,7 @@ def test_the_result_has_the_settings_that_were_used(domains):
 
 def test_tensorboard_has_each_step_once_after_a_kill(domains):
     args = *arguments(domains, "source_only"), "logger=tensorboard", "run_dir=run"
+    command(*args, expect=143, TRIPWIRE="SIGTERM loss/total 3")
     command(*args, expect=-9, TRIPWIRE="SIGKILL loss/total 6")
     command(*args)
     events = EventAccumulator("run/tensorboard").Reload().Scalars("loss/total")
