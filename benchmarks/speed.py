@@ -31,7 +31,7 @@ from uda.runs.training.trainer import automatic_precision
 
 PARTS = (
     *("embedding", "cold", "warm", "sweep", "review"),
-    *("fine_tuning", "frozen", "input", "grassmann", "em", "scaling", "help"),
+    *("fine_tuning", "epoch", "frozen", "input", "grassmann", "em", "scaling", "help"),
 )
 
 
@@ -55,6 +55,8 @@ def rows(part: str, folders: list[Path], scratch: Path, batch_size: int | None) 
                 fitting = 32 if (name, speed_parts.DEVICE) == ("drmea", "cpu") else None
                 size = batch_size or fitting
                 yield from speed_training.fine_tuning(name, folders[:2], scratch, size, 3)
+        case "epoch":
+            yield from speed_training.epoch([webcam, dslr], scratch, batch_size)
         case "frozen":
             for name in ("rsda", "drmea"):
                 yield from speed_training.frozen(name, folders[:2], scratch, 5)

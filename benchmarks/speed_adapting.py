@@ -20,7 +20,7 @@ from uda.networks.linear import HAS_ONEDNN
 from uda.networks.running import images_per_batch
 
 HERE = Path(__file__).absolute().parent
-RELEASE, SIGLIP = "4a1c051", "google/siglip-base-patch16-224"
+RELEASE, SIGLIP = "0283563", "google/siglip-base-patch16-224"
 PRODUCTS, SIDE = 4, 2048
 TYPES = {"float32": torch.float32, "bf16": torch.bfloat16, "float16": torch.float16}
 
@@ -95,16 +95,14 @@ def warm(source: Path, target: Path, scratch: Path, rounds: int) -> Iterator[Row
 
 
 def sweep(root: Path, scratch: Path) -> Iterator[Row]:
-    """Two tasks of Office-31, whose features a first short job leaves in the usual cache."""
+    """The README's, for one seed. A first short one leaves the features in the usual cache."""
     call = "-m", "uda", "train", "-m", "experiment=office31_frozen", f"dataset.root={root}"
-    call += "backbone=resnet50", "embedding=float32", "task=A-W,W-A"
+    call += ("save_model=false",)
     python(*call, "method=source_only", "trainer.max_steps=1")
     call += ("method=dann,rsda,drmea",)
     released = _released(scratch)
-    before = seconds(lambda: python(*call, code=released))
-    for how, added in (("one by one", ()), ("two at a time", ("hydra/launcher=parallel",))):
-        taken = seconds(lambda added=added: python(*call, *added))
-        yield _timed(f"Six frozen jobs {how}, against {RELEASE} one by one", [taken], [before])
+    before, taken = seconds(lambda: python(*call, code=released)), seconds(lambda: python(*call))
+    yield _timed(f"A frozen sweep of 18 jobs, against {RELEASE}", [taken], [before])
 
 
 def _released(scratch: Path) -> Path:

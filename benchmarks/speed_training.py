@@ -2,16 +2,21 @@
 
 import copy
 import multiprocessing
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from baseline import take_step
 from lightning import Callback
-from timing import Alternate, Row, compared
+from lightning.pytorch.callbacks import LambdaCallback
+from timing import Alternate, Row, compared, now
 
+from uda.callbacks import Evaluation
+from uda.callbacks.checkpoints import Checkpoints
 from uda.callbacks.history import History
 from uda.data import PairedDataModule, Preprocessing
 from uda.data.batches.batch import PairedBatch, SourceBatch, TargetBatch
@@ -44,10 +49,17 @@ class Job:
         self.classes = len(set(self.task.source.labels))
         parts = settings.method, self.backbone, list(self.task.classes), settings.seed
         self.method: Method = assembly.build_method(*parts)
+        self.history = History()
 
-    def fit(self, data: PairedDataModule, timer: Callback, *callbacks: Callback) -> None:
+    def images(self) -> PairedDataModule:
+        dataset, settings = self.settings.dataset, self.settings
+        sizes = Preprocessing.for_crop(224, dataset.crop, self.backbone.mean, self.backbone.std)
+        stored = settings.cache, settings.cache_limit_gb
+        return assembly.build_data(dataset, self.task, sizes, None, settings.seed, *stored)
+
+    def fit(self, data: PairedDataModule, *callbacks: Callback) -> None:
         with quiet_lightning():
-            parts = self.placement, data.steps_per_epoch, [timer, *callbacks], [History()]
+            parts = self.placement, data.steps_per_epoch, callbacks, [self.history]
             precision = automatic_precision(self.placement.accelerator)
             build_trainer(self.settings.trainer, *parts, precision=precision).fit(self.method, data)
 
@@ -87,15 +99,42 @@ def fine_tuning(
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         step = take_step, name, job.classes, tuple(folders), size, job.device.type
         timer = Alternate(steps, rounds, baseline=lambda: pool.submit(*step).result(), bare=bare)
-        dataset, settings = job.settings.dataset, job.settings
-        sizes = Preprocessing.for_crop(224, dataset.crop, job.backbone.mean, job.backbone.std)
-        stored = settings.cache, settings.cache_limit_gb
-        data = assembly.build_data(dataset, job.task, sizes, None, settings.seed, *stored)
-        job.fit(data, timer, Compilation(asked=False))
+        job.fit(job.images(), timer, Compilation(asked=False))
     for rival in ("baseline", "bare"):
         against = "bare backbone" if rival == "bare" else "usual loop"
         measure = f"Fine-tuning {name}, batch {size}, against the {against}"
         yield compared(measure, timer.times["ours"], timer.times[rival], sum(passes))
+
+
+def epoch(folders: list[Path], scratch: Path, batch_size: int | None) -> Iterator[Row]:
+    """Ten steps of DRMEA with their scores, log and a checkpoint, against the steps and passes."""
+    overrides = {"backbone.frozen": False, "cache_dir": str(scratch), "trainer.max_epochs": 1}
+    overrides |= {"dataset.steps_per_epoch": 10, "dataset.batch_size": batch_size or 50}
+    job, spent = Job("drmea", folders, overrides | {"dataset.holdout": 0}), Counter[str]()
+
+    def clock(name: str, sign: int) -> Callable[..., None]:
+        return lambda *_: spent.update({name: sign * now()})
+
+    def evaluate(*arguments: Any) -> Any:
+        clock("passes", -1)()
+        outputs = Method.evaluate(job.method, *arguments)
+        clock("passes", 1)()
+        return outputs
+
+    job.method.evaluate = evaluate
+    steps = LambdaCallback(
+        on_train_start=clock("epoch", -1),
+        on_train_batch_end=clock("steps", 1),
+        on_fit_end=clock("epoch", 1),
+    )
+    training_step = job.method.training_step
+    job.method.training_step = lambda batch: clock("steps", -1)() or training_step(batch)
+    write_log = partial(job.history.write, scratch / "metrics.csv")
+    job.fit(
+        job.images(), steps, Evaluation(), Checkpoints(scratch / "last.ckpt", 600, {}, write_log)
+    )
+    measure = "A fine-tuned DRMEA epoch, against its steps and passes"
+    yield compared(measure, [spent["epoch"]], [spent["steps"] + spent["passes"]])
 
 
 def frozen(name: str, folders: list[Path], cache: Path, rounds: int) -> Iterator[Row]:
