@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -101,8 +102,14 @@ def sweep(root: Path, scratch: Path) -> Iterator[Row]:
     python(*call, "method=source_only", "trainer.max_steps=1")
     call += ("method=dann,rsda,drmea",)
     released = _released(scratch)
-    before, taken = seconds(lambda: python(*call, code=released)), seconds(lambda: python(*call))
+    said: list[str] = []
+    before = seconds(lambda: said.append(python(*call, code=released)))
+    taken = seconds(lambda: said.append(python(*call)))
     yield _timed(f"A frozen sweep of 18 jobs, against {RELEASE}", [taken], [before])
+    for title in ("DANN", "(RSDA)", "DRMEA"):
+        found = (re.findall(rf"{re.escape(title)}, .*\n.*accuracy: ([\d.]+)", own) for own in said)
+        theirs, ours = (f"{statistics.fmean(map(float, own)):.1f}" for own in found)
+        yield Row(f"Its mean accuracy: {title.strip('()')}", ours, theirs, "")
 
 
 def _released(scratch: Path) -> Path:

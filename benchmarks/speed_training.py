@@ -134,7 +134,8 @@ def epoch(folders: list[Path], scratch: Path, batch_size: int | None) -> Iterato
         job.images(), steps, Evaluation(), Checkpoints(scratch / "last.ckpt", 600, {}, write_log)
     )
     measure = "A fine-tuned DRMEA epoch, against its steps and passes"
-    yield compared(measure, [spent["epoch"]], [spent["steps"] + spent["passes"]])
+    whole, needed = spent["epoch"], spent["steps"] + spent["passes"]
+    yield Row(measure, f"{whole:.1f} s", f"{needed:.1f} s", f"{needed / whole:.3f}")
 
 
 def frozen(name: str, folders: list[Path], cache: Path, rounds: int) -> Iterator[Row]:

@@ -31,6 +31,9 @@ class Normed(nn.Sequential):
         layers = nn.Conv2d(3, 8, 3, 2, bias=False), nn.BatchNorm2d(8), nn.Tanh(), nn.Flatten()
         super().__init__(*layers)
 
+    def forward(self, images):  # Some releases of torch compile nothing of a plain Sequential.
+        return super().forward(images)
+
 
 class Mixer(nn.Sequential):
     """Matrix products over rows of pixels, as a transformer has them."""

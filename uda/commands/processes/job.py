@@ -52,7 +52,8 @@ def _run_job(config: DictConfig) -> float | None:
         record_outcome("failed", (str(error) or type(error).__name__).splitlines()[0])
         return None
     if is_first_rank():
-        print(describe(run, config.get("estimate") or config.get("report")))
+        # One write, so that jobs side by side do not mix their lines.
+        sys.stdout.write(describe(run, config.get("estimate") or config.get("report")) + "\n")
     if in_sweep:
         record_outcome("skipped" if run.skipped else "finished", str(run.folder))
     return run.result.get(config.get("objective", "")) if is_first_rank() else None

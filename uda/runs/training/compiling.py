@@ -15,7 +15,8 @@ from uda.methods import Method
 
 log = logging.getLogger(__name__)
 
-MIN_STEPS = 2000  # Compiling takes about as long as it saves over this many.
+MIN_STEPS = 5000  # Compiling takes about as long as it saves over this many.
+MIN_GPU_BYTES = 32e9  # The graphs keep their memory, so an epoch's pass needs its own beside it.
 
 
 class Compilation(Callback):
@@ -36,7 +37,9 @@ class Compilation(Callback):
         )
         if not (self.asked or can_replay and _pays(pl_module)):
             return
-        log.info("Compiling the backbone, which can take a minute; trainer.compile=false does not.")
+        log.info(
+            "Compiling the backbone, which takes a minute or two; trainer.compile=false does not."
+        )
         self._replays = can_replay
         pl_module.backbone.network.compile(
             mode="reduce-overhead" if can_replay else None, dynamic=False
@@ -60,11 +63,14 @@ class Compilation(Callback):
 
 def _pays(method: Method) -> bool:
     """Triton builds its launchers with a C compiler, against Python's headers."""
+    gpu = torch.cuda.get_device_properties(method.device)
     return bool(
         method.trainer.max_steps - method.global_step >= MIN_STEPS
-        and method.backbone.origin["library"] in ("torchvision", "timm")
+        and method.backbone.origin["library"] == "torchvision"
         and not (method.backbone.frozen or method.backbone.adapter_rank)
-        and torch.cuda.get_device_capability(method.device) >= (8, 0)
+        and "target_labelled" not in method.data.splits  # Their pass would compile a second time.
+        and gpu.major >= 8
+        and gpu.total_memory >= MIN_GPU_BYTES
         and find_spec("triton")
         and shutil.which("gcc")
         and Path(sysconfig.get_path("include"), "Python.h").exists()
