@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from recipe_audits import audits
 from recipe_cases import (
     COMMITTEES,
     DEGRADED,
@@ -21,6 +22,7 @@ from recipe_cases import (
     FOREIGN,
     OFFICE,
     OPEN,
+    WEAK,
     Case,
     Data,
     text_features,
@@ -78,12 +80,12 @@ def with_answers(data: Data, case: Case) -> Row:
     theirs, first = script(task, truth, 3), history[0][0]
     is_right = first.predicted == truth
     ranking = 100 * roc_auc_score(is_right, first.confidence) if not is_right.all() else None
-    low, high = history[3][0].findings.estimated_accuracy_range
+    done, answers = taught(study(task._replace(unasked=task.unasked[:0])), truth, 3)[-1]
     return {
         **{f"{BATCH * n} answers": ours[n] for n in (0, 1, 3)},
         **{f"Script, {BATCH * n}": theirs[n] for n in (0, 1, 3)},
         "Confidence, AUROC": ranking,
-        "Range holds at 30": 100.0 * (100 * low <= ours[3] <= 100 * high),
+        "30, none set aside": percent((done.predicted == truth) | (answers >= 0)),
     }
 
 
@@ -91,16 +93,11 @@ def without_labels(data: Data, case: Case) -> Row:
     task, truth = data.task(*data.pair(case))
     outcome = (studied := study(task)).learn()
     plain = studied.source_only.logits([view.target for view in saved(task)]).argmax(dim=1)
-    accuracy = percent(outcome.predicted == truth)
-    low, high = (100 * end for end in outcome.findings.estimated_accuracy_range)
     return {
         "Source only": percent(plain == truth),
-        "Accuracy": accuracy,
+        "Accuracy": percent(outcome.predicted == truth),
         "Verdict": outcome.findings.verdict,
         "Fell back": 100.0 * outcome.findings.fell_back,
-        "Error": abs(100 * outcome.findings.estimated_accuracy - accuracy),
-        "Range holds": 100.0 * (low <= accuracy <= high),
-        "Width": high - low,
     }
 
 
@@ -110,11 +107,7 @@ def verdicts(data: Data) -> None:
         row for name, cases in groups.items() for row in table(name, without_labels, data, cases)
     ]
     foreign = [without_labels(data, case) for case in FOREIGN]
-    for name, chosen in {
-        "Under 85%": [row for row in rows if row["Accuracy"] < 85],
-        "Over 95%": [row for row in rows if row["Accuracy"] > 95],
-        "Foreign": foreign,
-    }.items():
+    for name, chosen in {"Of the source's classes": rows, "Foreign": foreign}.items():
         said = [row["Verdict"] for row in chosen]
         print(f"{name}:", {verdict: said.count(verdict) for verdict in sorted(set(said))})
     harmed = sum(row["Source only"] > max(60, row["Accuracy"] + 2) for row in rows)
@@ -224,7 +217,13 @@ def table(title: str, measure: Any, data: Data, cases: Iterable[Any]) -> list[Ro
     return rows
 
 
+def audited(data: Data) -> None:
+    rows = [audits(data, "strong"), audits(data._replace(committee=WEAK), "weak")]
+    print(tabulate(rows, "keys", "github", floatfmt=".1f"), end="\n\n")
+
+
 PARTS = {
+    "audits": audited,
     "answers": lambda data: table("Answers", with_answers, data, OPEN),
     "verdicts": verdicts,
     "office": lambda data: table("Office-31", protocols, data, OFFICE),
@@ -238,7 +237,7 @@ PARTS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds aerial, cells, field and office31")
+    parser.add_argument("data", type=Path, help="holds aerial, cells, clothes, field and office31")
     parser.add_argument("scratch", type=Path, help="for the degraded images")
     parser.add_argument("recipe", choices=COMMITTEES)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))

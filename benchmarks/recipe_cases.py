@@ -11,11 +11,14 @@ import torch
 from PIL import Image, ImageFilter
 from torch import Tensor
 
+from uda.answers.lineage import Lineage
+from uda.answers.plan import set_aside
 from uda.data import Preprocessing, Sample, read_domain
 from uda.features.cache import FeatureCache
 from uda.features.class_names import name_features
 from uda.features.views import views_of
 from uda.networks import Backbone
+from uda.networks.backbones.engines import automatic_embedding
 from uda.recipe.task import Task, View
 from uda.storage.cache_space import CacheSpace, default_cache_dir
 
@@ -33,6 +36,7 @@ COMMITTEES = {
     "best": (DINO, SIGLIP),
     "quick": (DINO, Member("timm", "resnet18.a1_in1k", 160, saved=False)),
 }
+WEAK = Member("timm", "resnet18.a1_in1k", 96), Member("timm", "resnet18.a1_in1k", 160, saved=False)
 
 KINDS = {
     "aerial": ("ucm", "rsscn7"),
@@ -105,7 +109,7 @@ DEGRADED_IMAGES = 110
 @cache
 def _backbone(member: Member) -> Backbone:
     backbone = Backbone.create(member.library, member.name, frozen=True, image_size=member.size)
-    backbone.embed_in("bf16")
+    backbone.embed_in(automatic_embedding(torch.device("cpu")))
     return backbone
 
 
@@ -136,7 +140,7 @@ class Images(NamedTuple):
 
 
 class Data(NamedTuple):
-    """`root` holds aerial, cells, field and office31. Degraded copies are written to `scratch`."""
+    """`root` holds aerial, cells, clothes, field and office31. Degraded copies go to `scratch`."""
 
     root: Path
     scratch: Path
@@ -145,7 +149,8 @@ class Data(NamedTuple):
     @cache  # noqa: B019
     def images(self, domain: str, style: str | None = None) -> Images:
         kind = next((kind for kind, names in KINDS.items() if domain in names), "office31")
-        samples = list(read_domain(self.root / kind / domain).samples)
+        place = "clothes/labels.csv" if domain == "clothes" else f"{kind}/{domain}"
+        samples = list(read_domain(self.root / place).samples)
         if kind == "aerial":
             with (self.root / "aerial/classes.csv").open() as file:
                 renamed = {row["from"]: row["to"] for row in csv.DictReader(file)}
@@ -184,4 +189,8 @@ class Data(NamedTuple):
         parts = zip(target.features, source.features, self.committee, strict=True)
         views = [View(ours, theirs, saved=member.saved) for ours, theirs, member in parts]
         names = [*classes, "unknown"] if unknown else classes
-        return Task(views, names, numbers(source), unknown=unknown), numbers(target)
+        aside = set_aside(list(map(str, range(len(target.labels)))), Lineage())
+        unasked = torch.tensor(list(map(int, aside)))
+        return Task(views, names, numbers(source), unknown=unknown, unasked=unasked), numbers(
+            target
+        )

@@ -8,7 +8,7 @@ defaults:
   - experiment: null
   - override hydra/launcher: auto
 
-format_version: 3
+format_version: 4
 task: ${dataset.default_task}
 seed: 0
 selection: last
@@ -29,6 +29,7 @@ runs_root: runs
 run_dir: null
 ckpt_path: null
 start_from: null  # Another run's model.
+follows: null  # A run whose record of answers this one inherits.
 trust: []  # What that model may import or download, beyond what uda ships.
 cache_dir: null  # ~/.cache/uda
 cache_limit_gb: 50

@@ -18,6 +18,7 @@ LAYERS = [
     "functional",
     "networks",
     "data",
+    "answers",
     "features",
     "evaluation",
     "recipe",

@@ -87,7 +87,7 @@ def test_a_committee_of_three_saves_two_and_consults_one():
 def test_a_setting_of_training_trains_and_the_result_is_judged_all_the_same():
     told = run(**TRAINED).result
     assert (told["method"], told["steps"], told["target_accuracy"]) == ("self_training", 40, 1)
-    assert told["estimated_accuracy_range"][1] >= 0.9
+    assert "Teaching it ten answers" in told["verdict_reasons"][1]
 
 
 def test_the_one_command_ends_on_its_verdict_and_says_it_again():

@@ -2,8 +2,9 @@
 
 from tabulate import tabulate
 
+from uda.answers.audit import USED_UP
 from uda.commands.parsing.options import parse_options, with_folder_as
-from uda.reports.summary import accept_rule, with_interval
+from uda.reports.summary import accept_rule, accuracy_line, with_interval
 from uda.review.auditing import audit
 from uda.runs.config.fields import Group, Place
 from uda.storage.run_files import RunFiles
@@ -14,12 +15,15 @@ MEASURES = "precision", "recall", "share"
 class Options(Group):
     run: Place
     answers: Place | None = None
-    precision: float = 0.95
+    precision: float | None = None
 
 
 def run(arguments: list[str]) -> None:
     options = parse_options(with_folder_as("run", arguments), Options)
     found, files = audit(options.run, options.answers, options.precision), RunFiles(options.run)
+    if not found["answers"] and not found["left"]:
+        print(f"Nothing is measured. {USED_UP}")
+        return
     if not found["answers"]:
         print(
             f"Nothing is measured yet. Fill in `label` from the top of {files.audit}, skipping no "
@@ -32,7 +36,8 @@ def run(arguments: list[str]) -> None:
         for name, own in found["classes"].items()
     ]
     print(tabulate(rows, ["Class", *map(str.title, MEASURES)], disable_numparse=True), end="\n\n")
-    print(f"Accuracy: {with_interval(found, 'accuracy')}, from {found['answers']:,} answers")
+    print(f"Accuracy of predictions.csv: {with_interval(found, 'accuracy')}")
+    print(f"Accuracy: {accuracy_line({}, found)}")
     print(
         f"Verdict: {found['verdict']}",
         *(f"  {line}" for line in found["verdict_reasons"]),

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -18,9 +17,8 @@ from uda.commands.processes.tuning import tune_process
 from uda.data.images.faults import SHOWN_FAULTS
 from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp
-from uda.inference.sorting import Sorter, check_sortable
+from uda.inference.sorting import APART, Sorter, check_sortable
 from uda.inference.tally import Tally, accept_rule
-from uda.reports.summary import shortened
 from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
@@ -61,9 +59,6 @@ def run(arguments: list[str]) -> None:
 
 def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]) -> None:
     model = options.load_model()
-    if not rank and (latest := RunFiles(options.checkpoint).latest().path) != options.checkpoint:
-        taught = shlex.quote(f"checkpoint={shortened(latest)}")
-        log.warning(f"This model has not had your answers. For the one that has, give {taught}")
     images, top_k = model.read(options.images, **options.reading), options.top_k
     stamps = map(stamp, (options.checkpoint, RunFiles(options.checkpoint).model))
     key = " ".join([*stamps, model.backbone.embedding])
@@ -84,15 +79,16 @@ def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]
     rows = (row for part in parts for row in part["rows"])
     if tally.rule:
         header.append("accept")
-        rows = ([*row, str(tally.accepts(row[2])).lower()] for row in rows)
+        rows = ([*row, str(is_in).lower()] for row, is_in in tally.judged(parts))
     write_csv(options.output, ["path", *header], rows)
     print(f"Wrote {tally.classes.total():,} predictions to {options.output}")
     print("\n".join(tally.summary()))
     if options.sort_into:
         sorter = Sorter(options.sort_into, model.classes)
-        for path, name, *_ in (row for part in parts for row in part["rows"]):
-            sorter.copy(Path(path), name)
-        print(f"Copied the images into a folder for each class in {options.sort_into}")
+        for (path, name, *_), is_accepted in tally.judged(parts):
+            sorter.copy(Path(path), name, is_apart=bool(tally.rule) and not is_accepted)
+        apart = f", and those that are not accepted under {APART}" if tally.rule else ""
+        print(f"Copied the images into a folder for each class in {options.sort_into}{apart}")
     parts.discard()
     if tally.is_unlike:
         log.warning(tally.warning())

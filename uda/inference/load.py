@@ -40,6 +40,8 @@ def load(
     stored = (not file.exists() and kept_weights(RunFiles(path))) or read_checkpoint(file)
     if "hyper_parameters" not in stored:
         raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
+    if run := RunFiles.of_model(path):
+        run.warn_if_superseded()
     spec = stored["hyper_parameters"]["backbone"]
     names = list(foreign_names(spec, omits_weights(stored))) if backbone is None else []
     if not stored["head"] and not method:

@@ -70,6 +70,7 @@ class Model(nn.Module):
         self.decoding, self._range_is_set = Decoding(**stored["decoding"]), False
         self.calibration = Calibration(**stored["calibration"]) if "calibration" in stored else None
         self.statistics: dict[str, Statistics] = stored.get("statistics", {})
+        self.learnt_from: dict[str, Any] | None = stored.get("learnt_from")
 
     @property
     def known_classes(self) -> list[str]:

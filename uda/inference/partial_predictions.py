@@ -17,7 +17,7 @@ from uda.inference.model import Images, Model
 from uda.progress import progress_bar
 from uda.storage.atomic import encode, write_atomically
 
-PART_IMAGES, PART_FORMAT = 256, 2
+PART_IMAGES, PART_FORMAT = 256, 3
 
 
 class PartialPredictions:
@@ -56,12 +56,12 @@ class PartialPredictions:
 
     def _write(self, file: Path, samples: list[Sample]) -> dict[str, Any]:
         model, widths = self.model, [member.width for member in self.model.backbone.members]
-        part: dict[str, Any] = {"rows": [], "unreadable": [], "unlike": 0}
+        part: dict[str, Any] = {"rows": [], "unreadable": [], "like": []}
         for paths, rows in model.features(iter(samples), part["unreadable"].append, self.cached):
             results = model.classify(paths, rows, self.top_k)
             part["rows"] += ([result.path, *itertools.chain(*result.top)] for result in results)
-            if (ratios := strangeness(rows, widths, model.statistics)) is not None:
-                part["unlike"] += int((ratios > UNLIKE).sum())
+            ratios = strangeness(rows, widths, model.statistics)
+            part["like"] += [None] * len(paths) if ratios is None else (ratios <= UNLIKE).tolist()
         write_atomically(file, json.dumps(part))
         return part
 

@@ -12,13 +12,14 @@ from uda.data.domain import Sample
 from uda.errors import UdaError
 from uda.storage.atomic import replacing
 
+APART = "_not_accepted"
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
 
 
 class Sorter:
     def __init__(self, folder: Path, classes: Sequence[str]) -> None:
         self.places: dict[str, Path] = {}
-        taken: set[str] = set()  # Some file systems take `Cat` and `cat` for one name.
+        taken = {APART}  # Some file systems take `Cat` and `cat` for one name.
         for name in classes:
             safe = _UNSAFE.sub("_", name)
             while safe.casefold() in taken:
@@ -26,11 +27,13 @@ class Sorter:
             taken.add(safe.casefold())
             self.places[name] = folder / safe
 
-    def copy(self, image: Path, name: str) -> None:
+    def copy(self, image: Path, name: str, is_apart: bool = False) -> None:
         """A second file of one name is numbered, and a copy that is there already is left."""
+        folder = self.places[name]
+        folder = folder.parent / APART / folder.name if is_apart else folder
         numbered = (f"{image.stem} ({n}){image.suffix}" for n in itertools.count(2))
         for file_name in itertools.chain([image.name], numbered):
-            if not os.path.lexists(place := self.places[name] / file_name):
+            if not os.path.lexists(place := folder / file_name):
                 with image.open("rb") as original, replacing(place) as copy:
                     shutil.copyfileobj(original, copy)
                 return

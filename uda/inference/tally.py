@@ -1,23 +1,23 @@
 """What `uda predict` says of its predictions as a whole."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from uda.storage.run_files import RunFiles, read_json
+from uda.answers.home import standing
+from uda.storage.run_files import RunFiles
 
 SHOWN_CLASSES = 10
 
 
 def accept_rule(checkpoint: Path) -> dict[str, Any] | None:
     """The rule that an audit has proved for the run whose model this is."""
-    place = checkpoint.absolute()
-    run = RunFiles(place if place.is_dir() else place.parent.parent)
-    if place not in (run.path, run.model) or not run.audit_result.exists():
+    run = RunFiles.of_model(checkpoint)
+    if not run or checkpoint.resolve() == run.last or not run.audit_result.exists():
         return None
-    rule = read_json(run.audit_result)["accept"]
-    return rule if rule["min_confidence"] is not None else None
+    audit = standing(run)[1]
+    return audit["accept"] if audit and audit["accept"]["min_confidence"] is not None else None
 
 
 class Tally:
@@ -26,33 +26,46 @@ class Tally:
     def __init__(self, parts: Iterable[dict[str, Any]], rule: dict[str, Any] | None) -> None:
         self.rule, self.classes = rule, Counter[str]()
         self.unreadable: list[str] = []
-        self.unlike = self.confident = 0
+        self.unlike = self._accepted = 0
+        self._can_tell = True
         for part in parts:
             self.unreadable += part["unreadable"]
-            self.unlike += part["unlike"]
             self.classes.update(row[1] for row in part["rows"])
-            self.confident += sum(self._is_confident(row[2]) for row in part["rows"])
+            for row, is_like in zip(part["rows"], part["like"], strict=True):
+                self.unlike += is_like is False
+                self._can_tell &= is_like is not None
+                self._accepted += bool(is_like) and self._is_confident(row[2])
 
     @property
     def is_unlike(self) -> bool:
         return 2 * self.unlike > self.classes.total()
 
-    def accepts(self, confidence: float) -> bool:
-        """The audit says nothing of images that are unlike its own."""
-        return not self.is_unlike and self._is_confident(confidence)
+    def judged(self, parts: Iterable[dict[str, Any]]) -> Iterator[tuple[list[Any], bool]]:
+        """Each row, and whether it is accepted. The audit says nothing of unlike images."""
+        is_mostly_like = not self.is_unlike
+        for part in parts:
+            for row, is_like in zip(part["rows"], part["like"], strict=True):
+                yield row, bool(is_like and is_mostly_like and self._is_confident(row[2]))
 
     def summary(self) -> list[str]:
         shown = [f"{name} ({n:,})" for name, n in self.classes.most_common(SHOWN_CLASSES)]
         if (rest := len(self.classes) - SHOWN_CLASSES) > 0:
             shown.append(f"and {rest:,} more classes")
         lines = [f"  {', '.join(shown)}"]
-        if self.rule:
+        if self.rule and self.is_unlike:
+            lines.append("None is accepted, because the audit was of other images.")
+        elif self.rule and not self._can_tell:
             lines.append(
-                "None is accepted, because the audit was of other images."
-                if self.is_unlike
-                else f"{self.confident:,} are marked `accept`. Of the audited images, such "
-                f"predictions were at least {self.rule['precision']:.0%} right."
+                "None is accepted, because this model cannot tell images that are unlike the "
+                "audited ones. A run with estimate=true can."
             )
+        elif self.rule:
+            lines.append(
+                f"{self._accepted:,} are marked `accept`. On images like the audited ones, such "
+                f"predictions are at least {100 * self.rule['precision']:g}% right."
+            )
+            if self.unlike:
+                lines.append(f"{self.unlike:,} are unlike those, and so are not accepted.")
         return lines
 
     def warning(self) -> str:

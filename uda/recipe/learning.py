@@ -73,7 +73,7 @@ class Study:
         confidence, predicted = everywhere.max(dim=1)
         everywhere[self.rows] = beliefs[: len(self.rows)]
         everywhere[answered] = F.one_hot(answers[answered], beliefs.shape[1]).float()
-        findings = self._findings(predicted, answers)
+        findings = self._findings(answers)
         findings = findings.after_falling_back() if fell_back else findings
         review = self._review(doubts, places)
         return Outcome(head, predicted, confidence, everywhere, findings, review)
@@ -86,7 +86,7 @@ class Study:
         beliefs = self._beliefs(places, labels)
         theirs = F.one_hot(predicted[self.rows], beliefs.shape[1])
         beliefs[: len(self.rows)] = (beliefs[: len(self.rows)] + theirs) / 2
-        return self._findings(predicted, answers), self._review(beliefs, places)
+        return self._findings(answers), self._review(beliefs, places)
 
     def statistics(self, outcome: Outcome) -> list[Statistics]:
         """What a model stores of each of the task's views, for an update without source images."""
@@ -119,18 +119,18 @@ class Study:
 
     def _review(self, beliefs: Tensor, places: Tensor) -> list[int]:
         copies = self.pool[0].unique(dim=0, return_inverse=True)[1]
-        order = review_order(self.prior.kernels.sum(dim=0), beliefs, places, copies)
+        barred = torch.isin(self.rows, self.task.unasked).nonzero().squeeze(1)
+        order = review_order(self.prior.kernels.sum(dim=0), beliefs, places, copies, barred)
         return self.rows[order].tolist()
 
-    def _findings(self, predicted: Tensor, answers: Tensor) -> Findings:
+    def _findings(self, answers: Tensor) -> Findings:
         if len(self.pool) < 2:
             return cannot_tell("There is no second backbone to compare with.")
         if not len(self.task.labels):
             # Whatever stands in for them came from one model, whose errors all backbones inherit.
             return cannot_tell("There are no source images to check the predictions against.")
-        pooled = torch.cat([predicted[self.rows], self.task.outside_labels])
         taught = int((answers >= 0).sum()) + len(self.task.outside_labels)
-        return assess(self.opinions, pooled, self.distance, taught)
+        return assess(self.opinions, self.distance, taught)
 
 
 @torch.no_grad()

@@ -31,7 +31,7 @@ class Task(NamedTuple):
     """`labels` [m] and `outside_labels` [o] are class numbers, and `groups` [m] numbers sources.
 
     With `unknown`, the last class is for images of no other. `earlier` [n, K] are the logits of an
-    earlier model, with −inf for a class that it lacks.
+    earlier model, with −inf for a class that it lacks. The review omits the rows `unasked` [u].
     """
 
     views: Sequence[View]
@@ -41,3 +41,4 @@ class Task(NamedTuple):
     outside_labels: Tensor = NO_ROWS
     unknown: bool = False
     earlier: Tensor | None = None
+    unasked: Tensor = NO_ROWS

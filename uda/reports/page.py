@@ -1,20 +1,24 @@
 """A run's page. report.html holds its pictures, and the page of `uda review` asks for them."""
 
 import base64
+import functools
 import hashlib
 import io
 import os
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, Template
 
+from uda.answers.audit import GOOD_ENOUGH
+from uda.answers.earlier import with_content
+from uda.answers.home import Answers, standing
 from uda.data.images.previews import found_again, jpeg
-from uda.recipe.audit import GOOD_ENOUGH
+from uda.data.labels.spellings import MARKS
 from uda.reports import summary
 from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import legible
@@ -74,15 +78,19 @@ class Content(NamedTuple):
     images: list[dict[str, Any]]
 
 
-def content_of(run: RunFiles, details: Mapping[str, Any], whole: bool) -> Content:
+def content_of(run: RunFiles, details: Mapping[str, Any], answers: Answers, whole: bool) -> Content:
     """With the `whole` target, or else only the images of which the run keeps a picture."""
-    paths, names, confidence = run.read_predictions()
+    paths, names, confidence = answers.paths, answers.predicted, answers.confidence
     review, groups = details.get("review", ()), details.get("unknown_groups", ())
     lists = *(group["examples"] for group in groups), details.get("examples", ()), review
     held = {image["path"]: image for images in lists for image in images}
     rows = [row for row, path in enumerate(paths) if whole or path in held]
     decoding = details.get("decoding", {})
-    images = [held.get(paths[row]) or {"path": paths[row], "decoding": decoding} for row in rows]
+    images = [
+        (held.get(paths[row]) or {"path": paths[row], "decoding": decoding})
+        | {"content": answers.contents[row]}
+        for row in rows
+    ]
     numbers = {image["path"]: number for number, image in enumerate(images)}
 
     def added(image: dict[str, Any]) -> int:
@@ -90,7 +98,9 @@ def content_of(run: RunFiles, details: Mapping[str, Any], whole: bool) -> Conten
         return len(images) - 1
 
     taught = {
-        numbers[image["path"]] if image["path"] in numbers else added(image): image["label"]
+        numbers[image["path"]] if image["path"] in numbers else added(with_content(image)): image[
+            "label"
+        ]
         for image in review
         if image["label"]
     }
@@ -104,10 +114,9 @@ def content_of(run: RunFiles, details: Mapping[str, Any], whole: bool) -> Conten
     shown += [legible(os.path.basename(image["path"])) for image in images[len(shown) :]]
     classes, counts, result = details["classes"], Counter(names), run.read_result()
     places = {name: number for number, name in enumerate(classes)}
-    drawn = run.read_asked().get("audit", {}).get("rows", [])
-    audit = [numbers.get(paths[row]) for row in drawn]
+    audit = [numbers.get(paths[row]) for row in answers.listed]
     data = {
-        "run": hashlib.sha256(run.identity_file.read_bytes()).hexdigest()[:16],
+        "run": run.name,
         "served": whole,
         "paths": shown,
         "classes": classes,
@@ -126,14 +135,39 @@ def content_of(run: RunFiles, details: Mapping[str, Any], whole: bool) -> Conten
             for group in groups
         ],
         "canTeach": details.get("are_files", not paths[0].endswith("]")),
+        "skipMark": next(mark for mark in ("?", *sorted(MARKS)) if mark not in classes),
         "hasUnknown": "unknown_share" in result,
         "canGrow": summary.can_gain_classes(result),
     }
     return Content(data, images)
 
 
+def answers_in_page(
+    answers: Answers, images: Sequence[Mapping[str, Any]], taught: Mapping[int, str]
+) -> dict[str, dict[int, str]]:
+    """By number, the `answers` that the model has yet to learn, and the audit's `checks`.
+
+    An empty one is a skip, or takes back an answer that it was `taught`.
+    """
+    record, learnt = answers.record, answers.plan.learnt
+    listed = {answers.contents[row] for row in answers.listed} & record.drawn
+    teaching, checks = {}, {}
+    for number, image in enumerate(own.get("content", "") for own in images):
+        if number in taught:
+            if (newest := record.answers.get(image, "")) != taught[number]:
+                teaching[number] = newest
+        elif images[number].get("label"):
+            continue  # One of the source's.
+        elif image in record.to_teach and record.to_teach[image] != learnt.get(image):
+            teaching[number] = record.to_teach[image]
+        if image in listed:
+            checks[number] = record.answers.get(image, "")
+    return {"answers": teaching, "checks": checks}
+
+
 def static_page(run: RunFiles, details: Mapping[str, Any], pngs: Mapping[str, bytes]) -> str:
-    data, images = content_of(run, details, whole=False)
+    data, images = content_of(run, details, answers := Answers(run), whole=False)
+    data["state"] = answers_in_page(answers, images, data["taught"]) | {"size": 0}
     data |= {"pictures": list(map(_picture, images)), **summary.commands_for_a_page(run)}
     return render_page(run, details, data, pngs)
 
@@ -145,9 +179,10 @@ def render_page(
     script = "\n".join(assets.joinpath(f"{name}.js").read_text("utf-8") for name in SCRIPTS)
     predicted = details["predictions"].bincount(minlength=len(details["classes"]))
     shares = predicted.tolist(), details["source_counts"].tolist()
+    result, audit = standing(run)
     page = _template("report.html").render(
-        result=(result := run.read_result()),
-        audit=summary.audit_of(run, result),
+        result=result,
+        audit=audit,
         shares=list(zip(details["classes"], *shares, strict=True)),
         figures=[(*CAPTIONS[name], _base64(image)) for name, image in pngs.items()],
         data=data,
@@ -160,13 +195,14 @@ def render_page(
 def refresh_verdict(run: RunFiles) -> None:
     """After an audit, replace the head of report.html. Making the whole page would need torch."""
     if run.report.is_file():
-        result = run.read_result()
-        head = _template("verdict.html").render(result=result, audit=summary.audit_of(run, result))
+        result, audit = standing(run)
+        head = _template("verdict.html").render(result=result, audit=audit)
         new = head.encode(errors="replace")
         page = re.sub(rb"(?s)<header .*?</header>", lambda _: new, run.report.read_bytes(), count=1)
         write_atomically(run.report, page)
 
 
+@functools.cache
 def _template(name: str) -> Template:
     environment = Environment(loader=PackageLoader("uda.reports", "assets"), autoescape=True)
     environment.filters["name"] = os.path.basename

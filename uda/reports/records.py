@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from uda.answers.home import standing
 from uda.errors import UdaError
 from uda.storage.run_files import RunFiles
 
@@ -69,7 +70,7 @@ def find_runs(root: Path) -> tuple[list[Record], list[str]]:
             others.append(f"unfinished: {os.path.relpath(folder, root)}")
             continue
         try:
-            record = Record(run.path, run.read_result(), run.read_identity())
+            record = Record(run.path, standing(run)[0], run.read_identity())
             key = record.settings, record.data, record.result["seed"]
         except (UdaError, KeyError):
             others.append(f"damaged: {os.path.relpath(folder, root)}")

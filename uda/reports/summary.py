@@ -7,23 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from uda.answers.home import standing
 from uda.errors import UdaError, some
-from uda.storage.run_files import RunFiles, read_json
-
-
-def audit_of(run: RunFiles, result: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The audit from which the result has its verdict, if it has it from one."""
-    audit = read_json(run.audit_result) if run.audit_result.exists() else {}
-    return audit if audit.get("verdict_reasons") == result["verdict_reasons"] else None
+from uda.storage.run_files import RunFiles
 
 
 def accuracy_line(result: Mapping[str, Any], audit: Mapping[str, Any] | None) -> str:
     if audit:
-        return f"{with_interval(audit, 'accuracy')}, measured on {audit['answers']:,} random images"
-    span = result["estimated_accuracy_range"]
-    guess = f"; a rough guess is between {span[0]:.0%} and {span[1]:.0%}" if span else ""
+        measured = f"measured on {audit['answers']:,} random images"
+        return f"{with_interval(audit, 'new_accuracy')} on new images like these, {measured}"
     if result["target_accuracy"] is None:
-        return f"not measured{guess}"
+        return "not measured"
     return f"{result['target_accuracy']:.0%} by the labels that came with the images"
 
 
@@ -41,14 +35,19 @@ def accept_rule(rule: Mapping[str, Any]) -> str:
             f"predictions with a confidence of {rule['min_confidence']:.6f} or more are {wanted} "
             f"or better, and cover {rule['coverage']:.0%} of the images."
         )
+    if rule["listed"] < rule["fewest_answers"]:
+        return (
+            f"none, and this run can get none. Showing predictions to be {wanted} takes at least "
+            f"{rule['fewest_answers']:,} answers, and its audit has {rule['listed']:,} images."
+        )
     if more := rule["more_answers"]:
-        return f"none yet. About {more:,} more answers could show some to be {wanted}."
+        return f"none yet. With {more:,} more answers, it could show some to be {wanted}."
     return f"none. These answers show no set of predictions to be {wanted}."
 
 
 def verdict_lines(result: Mapping[str, Any], folder: Path) -> list[str]:
     run, classes = RunFiles(shortened(folder)), result["classes"]
-    audit = audit_of(run, result)
+    audit = standing(run)[1]
     lines = [f"Classes: {some(classes, 10)}"] if classes else []
     lines.append(f"Accuracy: {accuracy_line(result, audit)}")
     blind = "" if audit or result["target_accuracy"] is None else " (it does not use those labels)"
@@ -135,6 +134,7 @@ def commands_for_a_page(run: RunFiles) -> dict[str, Any]:
     is_near = folder.anchor == here.anchor and os.path.commonpath([folder, here]) != here.anchor
     place = os.path.relpath(folder) if is_near else "."
     teach = teaching_command(run, place, "FILE")
+    teach = teach and f"{teach} {shlex.quote(f'++follows={place}')}"
     if teach and not run.read_config().get("report"):
         teach += " ++report=true"
     return {

@@ -161,7 +161,7 @@ def _ranking(runs: Row) -> Table:
         )
     header = ["Rank", "Method", "Backbone", "Selection", "Seed", "Estimate", "Range", "Verdict"]
     return Table(
-        f"{runs[0].result['task']}: no target labels, ranked by estimated accuracy (%)",
+        f"{runs[0].result['task']}: no target labels, ranked by audited accuracy (%)",
         [*header, "Source validation", "Classes in use", "Folder"],
         rows,
         "Runs whose ranges overlap may be in either order. Only estimate=true gives a rank.",

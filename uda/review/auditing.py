@@ -1,22 +1,45 @@
-"""An audit, and the run's page after it. Nothing here needs torch."""
+"""`uda audit`: read the answers, measure the run, and renew its page. None of it needs torch."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
+from uda.answers.forms import CannotMeasure, listing
+from uda.answers.home import Answers
+from uda.errors import UdaError, some
 from uda.reports.page import refresh_verdict
-from uda.runs.outputs import audit as measuring
 from uda.storage.run_files import RunFiles
+
+log = logging.getLogger(__name__)
 
 
 def audit(
-    run: str | Path, answers: str | Path | None = None, precision: float = 0.95
+    run: str | Path, answers: str | Path | None = None, precision: float | None = None
 ) -> dict[str, Any]:
-    """Measure a finished run on the `answers` to its audit.csv, by default in that file itself.
+    """Measure a finished run on all its random answers, with those in the file `answers`.
 
     It writes and returns audit.json, and sets the verdict in result.json and report.html.
-    `precision` is what the rule for accepting predictions must keep.
+    `precision` is what the rule for accepting predictions must keep: as last asked, or else 0.95.
     """
-    found = measuring.audit(run, answers, precision)
-    if found["answers"]:
-        refresh_verdict(RunFiles(Path(run).expanduser()))
-    return found
+    files = RunFiles(Path(run).expanduser().absolute())
+    if not files.result.exists():
+        raise UdaError(f"{run} is not a finished run. Give the folder that holds its result.json.")
+    if precision is not None and not 0 < precision < 1:
+        raise UdaError(f"precision={precision}: give a share between 0 and 1, such as 0.95.")
+    files.warn_if_superseded()
+    own, table = Answers(files), Path(answers or files.audit).expanduser()
+    with own.changing():
+        if is_copy := table.resolve() != files.audit.resolve():
+            own.take_audit(table)
+        if precision not in (None, own.record.precision):
+            own.add({"precision": precision})
+    refresh_verdict(files)
+    given = {own.record.answers.get(own.contents[row], "") for row in own.listed}
+    if others := sorted(given - {"", *own.plan.classes}):
+        log.warning(f"These answers are no class of the model: {some(others)}.")
+    if faults := own.faults(files.audit):
+        message = f"{listing(faults)}\nSuch rows stay in the file, and the other answers count."
+        if not is_copy and not all(isinstance(fault, CannotMeasure) for fault in faults):
+            raise UdaError(message)
+        log.warning(message)
+    return own.found

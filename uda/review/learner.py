@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import torch
 
+from uda.answers.lineage import contents_of
 from uda.data import Sample
-from uda.errors import quietly
+from uda.errors import UdaError, quietly
 from uda.reports.files import write_page
 from uda.review.replay import with_answers
 from uda.runs.answers import record_asked
@@ -19,9 +20,11 @@ from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import csv_bytes
 from uda.storage.run_files import RunFiles
 
+FOUND_BY_NAME = "data.source", "start_from", "backbone.weights"
+
 
 class Fit(NamedTuple):
-    """Each image's class and confidence by its path, and the paths to ask about next."""
+    """Each image's class and confidence by its contents, and the images to ask about next."""
 
     classes: list[str]
     predictions: dict[str, tuple[str, float]]
@@ -29,36 +32,46 @@ class Fit(NamedTuple):
 
 
 class Learner:
-    """`lasting` are the classes that the run has whatever its answers, and `paths` its target's."""
+    """`lasting` are the classes that the run has whatever its answers, and `target` its images.
+
+    `has_moved` says that some of the settings' places were found again by their names.
+    """
 
     def __init__(
-        self, run: RunFiles, settings: Settings, lasting: Collection[str], paths: Collection[str]
+        self,
+        run: RunFiles,
+        settings: Settings,
+        has_moved: bool,
+        lasting: Collection[str],
+        target: Collection[str],
     ) -> None:
-        self.run, self.settings, self.lasting, self.paths = run, settings, set(lasting), set(paths)
+        self.run, self.settings, self._has_moved = run, settings, has_moved
+        self.lasting, self.target = set(lasting), set(target)
         self.known = set(run.read_result()["classes"] or lasting)
         self._studied_for: object = None
 
     def study(self, given: Sequence[Sample]) -> None:
         """The slow part. It depends only on new classes, and on images outside the target."""
-        outside = {(sample.path, sample.label) for sample in given if sample.path not in self.paths}
+        outside = {(s.content, s.label) for s in given if s.content.hex() not in self.target}
         needs = {sample.label for sample in given} - self.lasting, outside
         if needs == self._studied_for:
             return
         with quietly():
             fitting = prepared(*open_run(self._settings(given, self.run.path / ".answers.csv")))
             assert isinstance(fitting, Fitting)
-            self._study, self._samples = fitting.study()[0], fitting.job.ordered.target.samples
+            self._study = fitting.study()[0]
+            self._contents = contents_of(fitting.job.ordered.target)
         self._studied_for = needs
 
     def fit(self, given: Sequence[Sample]) -> Fit:
         self.study(given)
-        classes, samples = list(self._study.task.classes), self._samples
-        numbers = {s.content: classes.index(s.label) for s in given if s.label in classes}
-        outcome = self._study.learn(torch.tensor([numbers.get(s.content, -1) for s in samples]))
+        classes, contents = list(self._study.task.classes), self._contents
+        numbers = {s.content.hex(): classes.index(s.label) for s in given if s.label in classes}
+        outcome = self._study.learn(torch.tensor([numbers.get(image, -1) for image in contents]))
         names = map(classes.__getitem__, outcome.predicted.tolist())
         found = zip(names, outcome.confidence.tolist(), strict=True)
-        predictions = dict(zip((sample.path for sample in samples), found, strict=True))
-        return Fit(classes, predictions, [samples[row].path for row in outcome.review])
+        questions = [contents[row] for row in outcome.review]
+        return Fit(classes, dict(zip(contents, found, strict=True)), questions)
 
     def save(self, given: Sequence[Sample]) -> Path:
         """The new run names its answers' file, so each set of answers has a file of its own."""
@@ -69,11 +82,25 @@ class Learner:
         return folder
 
     def _settings(self, given: Sequence[Sample], file: Path) -> Settings:
+        if self._has_moved:
+            self._require_the_same_data()
         if given:
             record_asked(self.run, given)
             write_atomically(file, _table(given))
         is_open = any(sample.label not in self.known for sample in given)
         return with_answers(self.settings, file if given else None, is_open)
+
+    def _require_the_same_data(self) -> None:
+        with quietly():
+            found = open_run(self.settings)[0]
+        then, now = self.run.read_identity(), found.folder.identity
+        is_same = all(then.get(key) == now.get(key) for key in FOUND_BY_NAME)
+        if not is_same or self.target.isdisjoint(contents_of(found.task.target)):
+            raise UdaError(
+                "This run's images have moved, and those of the same names near it are others. "
+                f"Correct the paths in {self.run.config}."
+            )
+        self._has_moved = False
 
 
 def _table(given: Sequence[Sample]) -> bytes:

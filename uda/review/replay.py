@@ -7,33 +7,46 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from uda.errors import quietly
 from uda.inference.load import load
 from uda.networks.backbones.trust import foreign_names, require_trust
+from uda.review.moving import relocated, runs_root_now
 from uda.runs.config.settings import Settings
 from uda.storage.run_files import RunFiles
 
 TORCHVISION_TRANSFORM = re.compile(r"torchvision\.transforms\.v2\.[A-Z]\w+")
 
 
-def trusted_settings(run: RunFiles, trust: Collection[str]) -> Settings:
-    """Without answers. It refuses what would import or download more than uda ships."""
+def trusted_settings(
+    run: RunFiles, trust: Collection[str], made_in: str | None
+) -> tuple[Settings, bool]:
+    """Without answers, for this machine, and whether any of their places has moved.
+
+    It refuses what would import or download more than uda ships.
+    """
     # The file escapes ${ for Hydra. Nothing is interpolated here.
     config = json.loads(json.dumps(run.read_config()).replace(r"\\${", "${"))
     config |= {"trust": list(trust), "run_dir": None, "ckpt_path": None, "given": []}
     config |= {"logger": {"name": "csv"}, "report": True}  # Nothing goes to its maker's account.
     config["dataset"]["target_labelled"] = None
     (config["dataset"].get("lists") or {}).pop("target_labelled", None)
+    config["runs_root"] = runs_root_now(run, config["runs_root"], made_in)
+    # The page's own process does the work, and the run may come from a machine with other GPUs.
+    device = "cpu" if config["trainer"]["accelerator"] == "cpu" else "auto"
+    config["trainer"] |= {"accelerator": device, "devices": 1, "num_nodes": 1}
+    stored, config = config, relocated(config, run) | {"runs_root": config["runs_root"]}
     shipped = _shipped_targets()
     code = [n for n in _targets(config) if not (n in shipped or TORCHVISION_TRANSFORM.fullmatch(n))]
     require_trust(code, trust, run.config)  # Before parsing, which imports a method.
     settings = Settings.parse(config)
     members = dict(settings.committee)
     if settings.start_from:  # Its backbone takes the place of those that the settings name.
-        load(settings.start_from, trust=trust)
+        with quietly():
+            load(settings.start_from, trust=trust)
         members = {name: own for name, own in members.items() if name == "second_opinion"}
     specs = ({"origin": member.model_dump()} for member in members.values())
     require_trust([n for spec in specs for n in foreign_names(spec, True)], trust, run.config)
-    return settings
+    return settings, config != stored
 
 
 def with_answers(settings: Settings, answers: Path | None, unknown: bool) -> Settings:

@@ -13,7 +13,7 @@ from waitress.server import create_server
 from uda.data.images.previews import jpeg
 from uda.errors import UdaError
 from uda.reports.summary import shortened
-from uda.review.session import Session
+from uda.review.session import Session, hand_down
 
 log = logging.getLogger(__name__)
 
@@ -32,15 +32,18 @@ Name = Annotated[str, Field(max_length=500)]
 class Message(BaseModel):
     """From a page, which names the `run` that it shows and the number of `fits` that it has had."""
 
-    action: Literal["look", "teach", "check", "refit", "save"]
+    action: Literal["look", "teach", "check", "remove", "undo", "refit", "save"]
     run: str
     fits: int = 0
-    changes: dict[int, Name | None] = {}
+    changes: dict[int, Name] = {}
+    ids: list[Name] = []
     size: Annotated[int, Field(gt=0)] | None = None
+    with_checks: bool = False
 
 
 def application(session: Session, token: str) -> Flask:
     app, turn = Flask(__name__, static_folder=None), threading.Lock()
+    earlier: dict[str, Session] = {}
     app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES)
 
     @app.url_value_preprocessor
@@ -75,31 +78,54 @@ def application(session: Session, token: str) -> Flask:
         except ValidationError:
             return {"error": "The server cannot read that request."}, 400
         with turn:
-            if message.run != session.data["run"]:
-                return {"error": "A new model has been saved since. Reload the page."}, 409
             try:
-                session = _acted(session, message)
+                if message.run != session.data["run"]:
+                    return {
+                        "error": _from_an_old_tab(earlier.get(message.run), session, message)
+                    }, 409
+                given = _answered(session, message)
+                if message.action == "refit":
+                    session.refit()
+                elif message.action == "save":
+                    earlier[message.run], session = session, _saved(session, message.with_checks)
             except UdaError as error:
                 return {"error": str(error)}, 422
             model = session.model() if message.fits != session.fits else {}
-            return {"state": session.state(), "model": model}, 200
+            return {"state": session.state(), "model": model, "ids": given}, 200
 
     return app
 
 
-def _acted(session: Session, message: Message) -> Session:
+def _answered(session: Session, message: Message) -> list[str]:
     match message.action:
         case "teach":
-            session.teach(message.changes)
+            return session.teach(message.changes)
         case "check":
-            session.check(message.changes, message.size)
-        case "refit":
-            session.refit()
-        case "save":
-            session = session.save()
-            again = shlex.join(["uda", "review", str(shortened(session.run.path))])
-            log.info(f"Saved a new run, which the page now shows. To come back to it: {again}")
+            return session.check(message.changes, message.size)
+        case "remove":
+            return session.remove(message.changes)
+        case "undo":
+            return session.undo(message.ids)
+        case "look":
+            session.look()
+    return []
+
+
+def _saved(session: Session, with_checks: bool) -> Session:
+    session = session.save(with_checks)
+    again = shlex.join(["uda", "review", str(shortened(session.run.path))])
+    log.info(f"Saved a new run, which the page now shows. To come back to it: {again}")
     return session
+
+
+def _from_an_old_tab(theirs: Session | None, session: Session, message: Message) -> str:
+    """An answer that was given while the model was being saved is kept like any other."""
+    advice = "A new model has been saved since. Reload the page."
+    if not theirs or not _answered(theirs, message):
+        return advice
+    hand_down(theirs.run, session.run)
+    session.look()
+    return f"That is kept. {advice}"
 
 
 def listen(session: Session, port: int = 0) -> tuple[Any, str]:

@@ -13,25 +13,26 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from uda.answers.earlier import is_real
+from uda.answers.forms import listing
+from uda.answers.home import Answers
 from uda.data import Sample
 from uda.data.images.previews import found_again
+from uda.data.labels.answers import spell
 from uda.data.labels.classes import UNKNOWN
-from uda.data.labels.names import composed, misspelt, simplified
 from uda.data.labels.spellings import MARKS, NO_CLASS
 from uda.data.readers.table_columns import listed, read_label
-from uda.errors import UdaError, nearest
-from uda.reports.page import content_of, refresh_verdict, render_page
+from uda.errors import UdaError
+from uda.reports.page import answers_in_page, content_of, refresh_verdict, render_page
 from uda.reports.summary import shortened, why_not_repeatable
 from uda.review.learner import Learner
+from uda.review.moving import relocated
 from uda.review.replay import trusted_settings
-from uda.runs.outputs.audit import audit_plan, read_audit_answers, record_audit
 from uda.storage.atomic import unwritable, write_atomically
 from uda.storage.checkpoints import read_checkpoint
-from uda.storage.csv_files import write_csv
 from uda.storage.run_files import RunFiles, read_json
 
-SKIPPED = ""
-Changes = Mapping[int, str | None]  # By an image's number: a class, SKIPPED, or None to forget.
+Changes = Mapping[int, str]  # By an image's number: a class, or nothing for a skip.
 
 
 class Session:
@@ -42,37 +43,30 @@ class Session:
         if not run.result.exists():
             raise UdaError(f"{folder} is not a finished run. Give the folder of its result.json.")
         self.trust, self.details = trust, read_checkpoint(run.diagnostics)
-        self.problem = why_not_repeatable(run)
-        settings = None if self.problem else trusted_settings(run, trust)
-        self._lock = _claim(run)
-        plan = audit_plan(run)
-        self.data, self.images = content_of(run, self.details, whole=True)
+        self.answers, self.problem = Answers(run), why_not_repeatable(run)
+        replay = None if self.problem else trusted_settings(run, trust, self.answers.plan.place)
+        self.data, self.images = content_of(run, self.details, self.answers, whole=True)
         if not self.data["canTeach"]:
             raise UdaError(
                 f"The target of {folder} is not made of image files, so there is nothing to serve. "
                 "Its report.html holds what pictures there are, and can check the model."
             )
-        self.taught, place = self.data["taught"], str(shortened(run.path))
+        self._lock, place = _claim(run), str(shortened(run.path))
         self.data |= {
-            "audit": plan["rows"],
-            "checked": {r: self.data["classes"][self.data["predicted"][r]] for r in plan["rows"]},
+            "checked": {row: self.answers.predicted[row] for row in self.answers.listed},
             "folder": place,
             "predict": shlex.join(["uda", "predict", f"checkpoint={place}", "images=FOLDER"]),
         }
-        self.file = run.path / "review.json"
-        stored = read_json(self.file) if self.file.exists() else {}
-        self.answers = {int(number): name for number, name in stored.get("answers", {}).items()}
-        self.contents = run.read_asked().get("images", {}) | stored.get("contents", {})
-        self.size = stored.get("size", 0)
-        self.checks = dict.fromkeys(stored.get("passed", ()), SKIPPED)
-        self.checks |= read_audit_answers(run.audit, run, plan) if plan["rows"] else {}
+        self.taught = self.data["taught"]
+        self.size = self._page_state().get("size", 0)
         self.fitted, self.fits, self.effect = dict(self.taught), 0, dict[str, int]()
         self._samples: dict[int, Sample] = {}
-        self.learner, self.is_live = None, bool(settings and settings.method.is_recipe)
-        if settings:
+        with self._changing():
+            pass
+        self.learner, self.is_live = None, bool(replay and replay[0].method.is_recipe)
+        if replay:
             lasting = set(self.details["classes"]) - set(self.taught.values())
-            paths = [image["path"] for image in self.images[: len(self.data["predicted"])]]
-            self.learner = Learner(run, settings, lasting, paths)
+            self.learner = Learner(run, *replay, lasting, self.answers.contents)
         self._warming = threading.Thread(target=self._warm, args=[self._given()], daemon=True)
         self._warming.start()
 
@@ -88,44 +82,60 @@ class Session:
         return render_page(self.run, self.details, self.data | now, {})
 
     def image(self, number: int) -> Sample | None:
-        """None if it is gone, or is no longer the image that was asked about."""
+        """None if it is gone, or is no longer the image that the run saw."""
         image = self.images[number]
-        return found_again({"content": self.contents.get(image["path"]), **image})
+        content = image.get("content") if is_real(image.get("content", "")) else None
+        return found_again(image | {"path": relocated(image["path"], self.run), "content": content})
 
     def state(self) -> dict[str, Any]:
-        own = {"answers": dict(self.answers), "checks": dict(self.checks), "size": self.size}
-        is_live = self.is_live and not self.problem
-        return own | {
+        is_live, faults = self.is_live and not self.problem, self.answers.faults(self.run.audit)
+        return self._in_page | {
+            "size": self.size,
             "unfitted": len(self._unfitted()) if is_live else 0,
             "isLive": is_live,
             "canSave": bool(self.learner),
             "effect": self.effect,
             "problem": self.problem,
+            "faults": listing(faults + self.answers.faults(self.run.review)),
         }
 
     def model(self) -> dict[str, Any]:
         keys = "classes", "counts", "predicted", "confidence", "questions"
         return {key: self.data[key] for key in keys} | {"fits": self.fits}
 
-    def teach(self, changes: Changes) -> None:
-        changes = self._spelt(changes, [*range(len(self.data["predicted"])), *self.taught], True)
-        for number, name in changes.items():
-            if name:
-                if not (sample := self.image(number)):
-                    raise UdaError(f"{self.data['paths'][number]} is missing, so skip it.")
-                self.contents[sample.path] = sample.content.hex()
-        self._keep(_changed(self.answers, changes), self.checks, self.size)
+    def look(self) -> None:
+        """Take in what a spreadsheet or `uda audit` has added meanwhile."""
+        with self._changing():
+            pass
 
-    def check(self, changes: Changes, size: int | None = None) -> None:
-        """Nothing is measured before the `size` that was chosen beforehand is reached."""
-        rows, size = self.data["audit"], size or self.size
-        checks = _changed(self.checks, self._spelt(changes, rows[:size], False))
-        table = ((self.images[row]["path"], checks.get(row, "")) for row in rows)
-        write_csv(self.run.audit, ("path", "label"), table, for_excel=True)
-        self._keep(self.answers, checks, min(size, len(rows)))
-        if size and all(row in checks for row in rows[:size]):
-            record_audit(self.run, {row: name for row, name in checks.items() if name})
-            refresh_verdict(self.run)
+    def teach(self, changes: Changes) -> list[str]:
+        """Each of these returns the ids of its entries in the record, which `undo` takes."""
+        return self._give(changes, [*range(len(self.answers.contents)), *self.taught], False)
+
+    def check(self, changes: Changes, size: int | None = None) -> list[str]:
+        """`size` is how far down the list the page is to ask."""
+        if size:
+            self.size = min(size, len(self.answers.listed))
+            self._keep(size=self.size)
+        return self._give(changes, range(len(self.answers.contents)), True)
+
+    def remove(self, shown: Changes) -> list[str]:
+        """Take back the answers that a page has `shown`, but none that has been corrected since."""
+        with self._changing():
+            record, labels = self.answers.record, self._labels()
+            ids = [
+                entry.id
+                for number, name in shown.items()
+                if labels.get(number) == name
+                and record.answers.get(image := self.images[number]["content"]) == name
+                for entry in record.by_image[image]
+                if number in self.taught or not entry.random
+            ]
+            return self.answers.add({"withdraws": ids}) if ids else []
+
+    def undo(self, ids: Collection[str]) -> list[str]:
+        with self._changing():
+            return self.answers.add({"withdraws": ids}) if ids else []
 
     def refit(self) -> None:
         self.wait_until_ready()
@@ -134,11 +144,8 @@ class Session:
         data, labels, given = self.data, self._labels(), self._given()
         with self._noting_the_problem():
             fit = self.learner.fit(given)
-        before = [data["classes"][number] for number in data["predicted"]]
-        paths = [image["path"] for image in self.images[: len(before)]]
-        found = [
-            fit.predictions.get(path, (old, 0)) for path, old in zip(paths, before, strict=True)
-        ]
+        before, contents = [data["classes"][n] for n in data["predicted"]], self.answers.contents
+        found = [fit.predictions.get(i, (old, 0)) for i, old in zip(contents, before, strict=True)]
         names = [labels.get(row, name) for row, (name, _) in enumerate(found)]
         batch = [row for row in batch if row in labels and row < len(before)]
         self.effect = {
@@ -149,32 +156,60 @@ class Session:
             "batch": len(batch),
             "right": sum(labels[row] == before[row] for row in batch),
         }
-        counts, rows = Counter(names), {path: row for row, path in enumerate(paths)}
+        counts, rows = Counter(names), {image: row for row, image in enumerate(contents)}
         numbers = {name: k for k, name in enumerate(dict.fromkeys([*fit.classes, *counts]))}
         self.data = data | {
             "classes": list(numbers),
             "counts": [counts[name] for name in numbers],
             "predicted": [numbers[name] for name in names],
             "confidence": [round(confidence, 4) for _, confidence in found],
-            "questions": [rows[path] for path in fit.questions if path in rows],
+            "questions": [rows[image] for image in fit.questions if image in rows],
         }
         self.fitted, self.fits = labels, self.fits + 1
 
-    def save(self) -> "Session":
-        """Make the run that these answers give, and hand over to it."""
+    def save(self, with_checks: bool = False) -> "Session":
+        """Make the run that the answers give, and hand over to it."""
         self.wait_until_ready()
-        if not self.learner or not (given := self._given()):
+        self.look()
+        if not self.learner or not (given := self._given(with_checks)):
             raise UdaError(self.problem or "There is no answer to learn from yet.")
         with self._noting_the_problem():
             folder = self.learner.save(given)
         if folder.resolve() == self.run.path.resolve():
             raise UdaError("This model has been taught these answers already.")
+        self._keep(saved=os.path.relpath(folder.resolve(), self.run.path.resolve()))
+        hand_down(self.run, RunFiles(folder))
         following = Session(folder, self.trust)
-        stored = read_json(self.file) if self.file.exists() else {}
-        saved = os.path.relpath(folder.resolve(), self.run.path.resolve())
-        write_atomically(self.file, json.dumps(stored | {"saved": saved}))
+        if self.size and not following.size and not with_checks:
+            following.check({}, self.size)
         self.close()
         return following
+
+    def _give(self, changes: Changes, allowed: Collection[int], random: bool) -> list[str]:
+        if not changes.keys() <= set(allowed):
+            raise UdaError("That image cannot be answered here. Reload the page.")
+        for number, name in changes.items():
+            if name and not self.image(number):
+                raise UdaError(f"{self.data['paths'][number]} is missing or changed, so skip it.")
+        with self._changing():
+            known = [*self.details["classes"], *self._labels().values()]
+            may_add, entries = random or self.data["canGrow"], []
+            for number, name in changes.items():
+                if name:
+                    known.append(name := _spelt(name, set(known), may_add))
+                image = self.images[number]["content"]
+                entries.append({"image": image, "answer": name or None, "random": random})
+            return self.answers.add(*entries)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        before = self.answers.found
+        with self.answers.changing():
+            self._in_page = answers_in_page(self.answers, self.images, self.taught)
+            yield
+        self._in_page = answers_in_page(self.answers, self.images, self.taught)
+        if self.answers.found != before:
+            refresh_verdict(self.run)
 
     def _warm(self, given: list[Sample]) -> None:
         if self.learner and self.is_live:
@@ -190,17 +225,24 @@ class Session:
             self.problem = str(error)
             raise
 
-    def _labels(self) -> dict[int, str]:
-        return {number: name for number, name in (self.taught | self.answers).items() if name}
+    def _labels(self, with_checks: bool = False) -> dict[int, str]:
+        """What a new model would learn. One that cannot grow learns no answer of a new class."""
+        checks = self._in_page["checks"] if with_checks else {}
+        every = {n: name for n, name in (self.taught | self._in_page["answers"]).items() if name}
+        return {
+            number: name
+            for number, name in (checks | every).items()
+            if name in self.details["classes"] or name and self.data["canGrow"]
+        }
 
     def _unfitted(self) -> list[int]:
         labels = self._labels()
         return [n for n in labels | self.fitted if labels.get(n) != self.fitted.get(n)]
 
-    def _given(self) -> list[Sample]:
-        """The answered images that are still there. Among copies of one, the last answer holds."""
+    def _given(self, with_checks: bool = False) -> list[Sample]:
+        """The answered images that are still there, and of copies one."""
         given = {}
-        for number, name in self._labels().items():
+        for number, name in self._labels(with_checks).items():
             known = self._samples.get(number)
             if sample := known if known and os.path.isfile(known.path) else self.image(number):
                 self._samples[number] = sample
@@ -209,44 +251,29 @@ class Session:
                 )
         return list(given.values())
 
-    def _spelt(self, changes: Changes, allowed: Collection[int], is_taught: bool) -> Changes:
-        """Each name as its class is spelt. A new one must be such that a table gives it back."""
-        if not changes.keys() <= set(allowed):
-            raise UdaError("That image cannot be answered here. Reload the page.")
-        classes = [*self.details["classes"], *self._labels().values()]
-        may_grow = self.data["canGrow"] or not is_taught
-        known = {simplified(name): name for name in [*([UNKNOWN] if may_grow else []), *classes]}
-        spelt = dict(changes)
-        for number, name in changes.items():
-            if not name or name in classes:
-                continue
-            if simplified(name) not in known:
-                is_plain = (
-                    read_label(name) == name and listed(name) == [name] and name.isprintable()
-                )
-                if not may_grow or not is_plain or name in MARKS or NO_CLASS.fullmatch(name):
-                    raise UdaError(f"{name} cannot be a new class of this model.")
-                if misspelt(name, known.values()):
-                    close = nearest(name, known.values())
-                    raise UdaError(f"{name} is too like {close}. Choose that, or another name.")
-            spelt[number] = known.setdefault(simplified(name), composed(name) or name)
-        return spelt
+    def _page_state(self) -> dict[str, Any]:
+        return read_json(self.run.page_state) if self.run.page_state.exists() else {}
 
-    def _keep(self, answers: dict[int, str], checks: dict[int, str], size: int) -> None:
-        paths = (self.images[number]["path"] for number, name in answers.items() if name)
-        stored = {
-            "answers": answers,
-            "contents": {path: self.contents.get(path) for path in paths},
-            "size": size,
-            "passed": [row for row, name in checks.items() if not name],
-        }
-        write_atomically(self.file, json.dumps(stored))
-        self.answers, self.checks, self.size = answers, checks, size
+    def _keep(self, **values: Any) -> None:
+        write_atomically(self.run.page_state, json.dumps(self._page_state() | values))
 
 
-def _changed(answers: Mapping[int, str], changes: Changes) -> dict[int, str]:
-    kept = {number: name for number, name in answers.items() if number not in changes}
-    return kept | {number: name for number, name in changes.items() if name is not None}
+def hand_down(run: RunFiles, successor: RunFiles) -> None:
+    """Also the answers that `run` was given after its successor had been made."""
+    theirs = Answers(run).record
+    with (own := Answers(successor)).changing():
+        own.inherit([theirs])
+
+
+def _spelt(name: str, classes: Collection[str], may_add: bool) -> str:
+    """A new name must be such that a table gives it back."""
+    name = spell(name, {UNKNOWN, *classes}, may_add=True)
+    is_plain = read_label(name) == name and listed(name) == [name] and name.isprintable()
+    if name not in classes and not (
+        may_add and is_plain and name not in MARKS and not NO_CLASS.fullmatch(name)
+    ):
+        raise UdaError(f"{name} cannot be a new class of this model.")
+    return name
 
 
 def _claim(run: RunFiles) -> FileLock:

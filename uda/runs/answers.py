@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from uda.answers.home import Answers
 from uda.data.custom import are_several
 from uda.data.domain import Domain, Sample
 from uda.data.labels.answers import read_answers
@@ -46,9 +47,13 @@ def answers_about(
     records = [asked for asked in map(_asked, runs) if paths & asked.keys()]
     if own.has_begun and not _asked(own):
         records = [_asked_by_position(own, target)]
-    if not records or any(_holds(asked, answers) for asked in records):
-        return answers
-    return replace(answers, samples=_found_again(answers, records, target))
+    if records and not any(_holds(asked, answers) for asked in records):
+        answers = replace(answers, samples=_found_again(answers, records, target))
+    if file in (own.review, own.audit):
+        with suppress(UdaError, OSError):  # The run is unfinished, or the file is none's.
+            newer = Answers(own).outdated(file)
+            return answers.relabelled(newer.get(s.content.hex(), s.label) for s in answers.samples)
+    return answers
 
 
 def folder_of(domain: Domain) -> str:
@@ -62,7 +67,7 @@ def _counts_from(folder: str, table: Path, options: Mapping[str, Any]) -> bool:
     """Whether the table's paths lead to files from there, and not from where it lies itself."""
     with suppress(UdaError), quietly():  # It is read again, and any fault is named then.
         rows = read_rows(table, shared_reading().given({"role": "target_labelled", **options})).rows
-        return all(os.path.isfile(Path(folder, row.path)) for row in rows) and not any(
+        return all(os.path.isfile(Path(folder, row.path)) for row in rows) and not all(
             os.path.isfile(table.parent / row.path) for row in rows
         )
     return False

@@ -92,7 +92,7 @@ class RunFolder(RunFiles):
         self.identity = stored
 
     def _differences(self, stored: Identity, run: RunFiles) -> list[str]:
-        is_older = not upgrade.is_current(stored)
+        is_older = upgrade.has_other_defaults(stored)
         config = run.read_config() if is_older and run.config.exists() else None
         wanted = upgrade.comparable(self._wanted, stored)
         changes = differences(upgrade.identity(stored, config), wanted, self._method.defaults)

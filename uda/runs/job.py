@@ -9,6 +9,9 @@ from typing import Any, cast
 
 import torch
 
+from uda.answers import earlier
+from uda.answers.lineage import Lineage, contents_of
+from uda.answers.plan import set_aside
 from uda.choices import Embedding
 from uda.data.batches.inputs import Features
 from uda.data.batches.splits import Split
@@ -52,6 +55,25 @@ class Job:
             d and d.subset(content_order(d)) for d in (self.task.source, self.task.target)
         )
         return replace(self.task, source=source, target=target or self.task.target)
+
+    @cached_property
+    def inherited(self) -> Lineage:
+        """What the model that it starts from has learnt from."""
+        if self.start and self.start.learnt_from:
+            return Lineage.from_stored(self.start.learnt_from)
+        return earlier.lineage_of(path) if (path := self.settings.start_from) else Lineage()
+
+    @property
+    def lineage(self) -> Lineage:
+        own = contents_of(self.task.source), contents_of(self.task.target_labelled)
+        return self.inherited.after(*own)
+
+    @cached_property
+    def unasked(self) -> torch.Tensor:
+        """The rows of the `ordered` target that are kept for the audit, or learnt from before."""
+        contents, lineage = contents_of(self.ordered.target), self.lineage
+        barred = lineage.source.union(self.inherited.answers, set_aside(contents, lineage))
+        return torch.tensor([image in barred for image in contents]).nonzero().squeeze(1)
 
     @property
     def recalled(self) -> Model | None:

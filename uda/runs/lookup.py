@@ -78,7 +78,7 @@ def _named_run_of_an_earlier_release(settings: Settings) -> RunFiles | None:
     named = settings.ckpt_path.parent.parent if settings.ckpt_path else settings.run_dir
     if not named or not ((run := RunFiles(named)).has_begun and run.config.exists()):
         return None
-    return None if upgrade.is_current(read_json(run.identity_file)) else run
+    return run if upgrade.has_other_defaults(read_json(run.identity_file)) else None
 
 
 def _say_what_is_kept(
@@ -100,7 +100,8 @@ def _say_what_is_kept(
 
 def _default_path(settings: Settings, identity: Identity, task: str) -> Path:
     """A run is found by its identity, since a task is named after folders that may be renamed."""
-    root, ending = settings.runs_root, f"seed{settings.seed}_{short_hash(identity)}"
+    named = identity | {"format_version": upgrade.LAST_CHANGE_OF_DEFAULTS}
+    root, ending = settings.runs_root, f"seed{settings.seed}_{short_hash(named)}"
     if own := sorted(root.glob(f"*_{ending}")):
         return own[0]
     for path in sorted(root.glob(f"*_seed{settings.seed}_*")):
@@ -115,7 +116,7 @@ def _is_the_same_run(folder: RunFolder) -> bool:
     """Whether an earlier release has stored what this one would compute."""
     stored = read_json(folder.identity_file)
     return (
-        not upgrade.is_current(stored)
+        upgrade.has_other_defaults(stored)
         and all(stored[key] == folder.identity[key] for key in ("method", "data.target"))
         and "recipe" not in folder.identity
         and folder.has_begun

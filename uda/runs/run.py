@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from uda.answers.home import standing
 from uda.data.domain import Task
 from uda.data.readers.feature_files import feature_width
 from uda.errors import UdaError
@@ -36,7 +37,7 @@ class Run:
 
     @property
     def result(self) -> dict[str, Any]:
-        return RunFiles(self.folder).read_result()
+        return standing(RunFiles(self.folder))[0]
 
     @property
     def checkpoint(self) -> Path:

@@ -1,8 +1,11 @@
 """The files of a run's folder, and reading them back."""
 
 import csv
+import hashlib
 import json
+import logging
 import os
+import shlex
 import zipfile
 from collections import defaultdict
 from contextlib import suppress
@@ -14,6 +17,8 @@ import yaml
 from uda.errors import UdaError
 from uda.storage import upgrade
 from uda.storage.csv_files import read_csv, unescaped
+
+log = logging.getLogger(__name__)
 
 Curves = dict[str, tuple[list[int], list[float]]]
 _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # Ten times as fast, where built.
@@ -29,6 +34,24 @@ class RunFiles:
         self.review, self.report = path / "review.csv", path / "report.html"
         self.audit, self.audit_result = path / "audit.csv", path / "audit.json"
         self.suspects, self.asked = path / "suspects.csv", path / "asked.json"
+        self.answers, self.contents = path / "answers.jsonl", path / "predictions.hashes"
+        self.page_state, self.forms_seen = path / "review.json", path / ".forms.json"
+
+    @classmethod
+    def of_model(cls, model: str | Path) -> "RunFiles | None":
+        """The run whose folder or checkpoint this is, if it still lies in one."""
+        place = Path(os.path.realpath(model))
+        run = cls(place if place.is_dir() else place.parent.parent)
+        is_its_own = place in (run.path, run.model, run.last)
+        return run if is_its_own and run.identity_file.exists() else None
+
+    @property
+    def name(self) -> str:
+        """Short, and the same wherever the folder is."""
+        try:
+            return hashlib.sha256(self.identity_file.read_bytes()).hexdigest()[:16]
+        except OSError as error:
+            raise _damaged(self.identity_file) from error
 
     @property
     def written_files(self) -> list[Path]:
@@ -38,19 +61,26 @@ class RunFiles:
     @property
     def has_begun(self) -> bool:
         """Whether it holds work: a run's, or the user's answers."""
-        work = self.result, self.last, self.model, self.review, self.audit
+        work = self.result, self.last, self.model, self.review, self.audit, self.answers
         return self.identity_file.exists() and any(file.exists() for file in work)
 
-    def latest(self) -> "RunFiles":
-        """The last of the runs that `uda review` has saved from this one, or else itself."""
-        run, seen = self, {self.path.resolve()}
-        while (state := run.path / "review.json").exists() and "saved" in read_json(state):
-            following = RunFiles((run.path / read_json(state)["saved"]).resolve())
+    def successors(self) -> list["RunFiles"]:
+        """The run that `uda review` has saved from this one, the one saved from that, and so on."""
+        chain, seen = [self], {self.path.resolve()}
+        while (state := chain[-1].page_state).exists() and "saved" in read_json(state):
+            following = RunFiles((chain[-1].path / read_json(state)["saved"]).resolve())
             if following.path in seen or not following.result.exists():
                 break
-            run = following
-            seen.add(run.path)
-        return run
+            chain.append(following)
+            seen.add(following.path)
+        return chain[1:]
+
+    def warn_if_superseded(self) -> None:
+        if later := self.successors():
+            log.warning(
+                f"The model of {self.path.name} has not had your answers. The one that has is in "
+                f"{shlex.quote(str(later[-1].path))}"
+            )
 
     def read_result(self) -> dict[str, Any]:
         return upgrade.result(read_json(self.result))
@@ -63,7 +93,7 @@ class RunFiles:
 
     def read_identity(self) -> dict[str, Any]:
         stored = read_json(self.identity_file)
-        needs_config = not upgrade.is_current(stored) and self.config.exists()
+        needs_config = upgrade.has_other_defaults(stored) and self.config.exists()
         try:
             return upgrade.identity(stored, self.read_config() if needs_config else None)
         except KeyError as error:
@@ -72,6 +102,13 @@ class RunFiles:
     def read_asked(self) -> dict[str, Any]:
         """The content of the `images` that it asked about, by path, and the plan of its `audit`."""
         return read_json(self.asked) if self.asked.exists() else {}
+
+    def read_contents(self) -> str:
+        """The hashes of the predicted images' contents, one after another."""
+        try:
+            return self.contents.read_text("ascii")
+        except (OSError, ValueError) as error:
+            raise _damaged(self.contents) from error
 
     def read_predictions(self) -> tuple[list[str], list[str], list[float]]:
         """The paths, classes and confidences."""

@@ -9,7 +9,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+LAST_CHANGE_OF_DEFAULTS = 3
 
 Stored = dict[str, Any]
 
@@ -39,13 +40,13 @@ def version_of(stored: Mapping[str, Any]) -> int:
     return stored.get("format_version", 1)
 
 
-def is_current(stored: Mapping[str, Any]) -> bool:
-    return version_of(stored) >= FORMAT_VERSION
+def has_other_defaults(stored: Mapping[str, Any]) -> bool:
+    return version_of(stored) < LAST_CHANGE_OF_DEFAULTS
 
 
 def config(stored: Mapping[str, Any]) -> Stored:
-    if is_current(stored):
-        return dict(stored)
+    if not has_other_defaults(stored):
+        return {**stored, "format_version": max(version_of(stored), FORMAT_VERSION)}
     new = copy.deepcopy(dict(stored))
     method, dataset, backbone = new["method"], new["dataset"], new["backbone"]
     dataset["_target_"] = MOVED.get(dataset["_target_"], dataset["_target_"])
@@ -66,7 +67,7 @@ def config(stored: Mapping[str, Any]) -> Stored:
 def identity(stored: Mapping[str, Any], its_config: Mapping[str, Any] | None = None) -> Stored:
     """It keeps its format's number. `its_config` tells a subclass of DRMEA from other methods."""
     new = dict(stored)
-    if is_current(stored):
+    if not has_other_defaults(stored):
         return new
     if new["method"] == "drmea" or "intra_start" in (its_config or {}).get("method", ()):
         new["method.intra_scale"] = "printed"
@@ -80,7 +81,7 @@ def identity(stored: Mapping[str, Any], its_config: Mapping[str, Any] | None = N
 
 def comparable(today: Mapping[str, Any], stored: Mapping[str, Any]) -> Stored:
     """Today's identity, without what a stored one of an older format could not record."""
-    unrecorded = [] if is_current(stored) else ["recipe"]
+    unrecorded = ["recipe"] if has_other_defaults(stored) else []
     if version_of(stored) == 1:
         unrecorded += ["method._target_", "method.code", "embedding"]
     return {key: value for key, value in today.items() if key not in unrecorded}
@@ -92,7 +93,7 @@ def readings(stored: Mapping[str, Any]) -> list[Stored]:
     Each holds settings of the `dataset`, its `decoding`, patterns to `exclude`, and whether the
     target's labels were read.
     """
-    if is_current(stored):
+    if not has_other_defaults(stored):
         return []
     decoding: Stored = {"first_page": True}
     settings: list[Stored] = [{}, {"labels_as_written": True}]
@@ -108,16 +109,22 @@ def readings(stored: Mapping[str, Any]) -> list[Stored]:
 
 
 def result(stored: Mapping[str, Any]) -> Stored:
-    if version_of(stored) > 1:
+    """Before format 4, a verdict could be good without a sound audit. Only a bad one stays."""
+    if version_of(stored) >= 4:
         return dict(stored)
-    reason = "An earlier release made this run, without an estimate. A new run_dir gives one."
-    absent: Stored = {"estimated_accuracy": None, "estimated_accuracy_range": None, "classes": []}
-    return absent | {"verdict": "check", "verdict_reasons": [reason]} | dict(stored)
+    is_bad, reasons = stored.get("verdict") == "unreliable", stored.get("verdict_reasons", ())
+    kept = [reason for reason in reasons if is_bad and "not been measured" not in reason]
+    return {"classes": [], **stored} | {
+        "verdict": "unreliable" if is_bad else "check",
+        "estimated_accuracy": None,
+        "estimated_accuracy_range": None,
+        "verdict_reasons": ["An earlier release made this run. `uda audit` measures it.", *kept],
+    }
 
 
 def checkpoint(stored: Stored) -> Stored:
     """In place. A run's other tensor files hold no model, and pass as they are."""
-    if is_current(stored) or "hyper_parameters" not in stored:
+    if not has_other_defaults(stored) or "hyper_parameters" not in stored:
         return stored
     stored.setdefault("embedding", "float32")
     stored["precision"] = "32-true"  # Of a head on cached features.

@@ -32,8 +32,8 @@ uda audit RUN [answers=FILE] [precision=0.95]
 
 Measure a finished run on the answers to its audit.csv, and set its verdict. Answer from the top.
 
-  answers=FILE            a filled-in copy; by default the run's own audit.csv
-  precision=0.95          what predictions must keep to be accepted without a look""",
+  answers=FILE            a filled-in copy, whose answers join the earlier ones
+  precision=0.95          what accepted predictions must keep; the run remembers it""",
     "check": """\
 uda check SOURCE [SOURCE ...] TARGET [SETTING=VALUE ...]
 

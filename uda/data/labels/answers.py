@@ -2,13 +2,14 @@
 
 import logging
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from uda.data.custom import read_domain
 from uda.data.domain import Domain, Sample, Task
 from uda.data.labels.classes import UNKNOWN, with_folder_names
-from uda.data.labels.names import misspelt, simplified
+from uda.data.labels.names import composed, misspelt, simplified
 from uda.data.labels.spellings import AS_WRITTEN, without_marks
 from uda.data.readers.table_columns import listed, read_label
 from uda.errors import UdaError, nearest, some
@@ -31,34 +32,51 @@ def read_answers(images: Any, **options: Any) -> Domain:
     return answered
 
 
+def spell(name: str, classes: Collection[str], may_add: bool) -> str:
+    """The class that an answer means, however it was typed or a table has kept it, or a new one."""
+    if name in classes:
+        return name
+    for key in (simplified, _as_tables_keep):
+        if len(alike := [own for own in classes if key(own) == key(name)]) > 1:
+            raise UdaError(f"{name} could be the class {alike[0]} or {alike[1]}. Spell it as one.")
+        if alike:
+            return alike[0]
+    if not may_add or misspelt(name, classes):
+        remedy = "a name that differs more" if may_add else "dataset.unknown=true"
+        raise UdaError(
+            f"{name} is not a class. The nearest is {nearest(name, classes)}. A new class needs "
+            f"{remedy}."
+        )
+    return composed(name) or name
+
+
 def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[Domain, list[str]]:
     """The answers in the source's spelling, each image once, and the classes that they add."""
     answers = without_marks(answers, classes)
     answers = answers.subset(row for row, label in enumerate(answers.labels) if label is not None)
-    spelling = {simplified(name): name for name in ([*classes, UNKNOWN] if unknown else classes)}
+    known = [*classes, UNKNOWN] if unknown else list(classes)
     if answers.is_loose and answers.from_table:
-        answers = _in_classes_that_tables_change(answers, classes, spelling)
-    if not any(simplified(label or "") in spelling for label in answers.labels):
+        _refuse_what_a_table_confuses(answers, classes)
+    if not {_as_tables_keep(own or "") for own in answers.labels} & set(
+        map(_as_tables_keep, known)
+    ):
         folders = with_folder_names(answers)
         answers = folders if set(folders.labels) <= set(classes) else answers
-    added: list[str] = []
+    spelt: dict[str | None, str] = {}
     by_image: dict[bytes, Sample] = {}
+    added: list[str] = []
     for sample in answers.samples:
-        given = sample.label or ""
-        label = given if given in classes else spelling.get(simplified(given))
-        if label is None:
-            if not unknown or misspelt(given, spelling.values()):
-                remedy = "a name that differs more" if unknown else "dataset.unknown=true"
-                raise UdaError(
-                    f"{sample.place}: {given} is not a class. The nearest is "
-                    f"{nearest(given, spelling.values())}. A new class needs {remedy}."
-                )
-            added.append(label := spelling.setdefault(simplified(given), given))
-        first = by_image.setdefault(sample.digest, replace(sample, label=label))
-        if first.label != label:
+        if sample.label not in spelt:
+            try:
+                spelt[sample.label] = name = spell(sample.label or "", known + added, unknown)
+            except UdaError as error:
+                raise UdaError(f"{sample.place}: {error}") from None
+            added += [name] * (name not in known + added)
+        first = by_image.setdefault(sample.digest, replace(sample, label=spelt[sample.label]))
+        if first.label != spelt[sample.label]:
             raise UdaError(
-                f"{sample.place}: this image is labelled {label} here, and {first.label} at "
-                f"{first.place}. Keep one answer."
+                f"{sample.place}: this image is labelled {spelt[sample.label]} here, and "
+                f"{first.label} at {first.place}. Keep one answer."
             )
     if added:
         log.warning(f"New classes, from dataset.target_labelled: {some(added, 30)}.")
@@ -66,22 +84,21 @@ def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[D
     return replace(answers, samples=[by_image[key] for key in sorted(by_image)]), sorted(added)
 
 
-def _in_classes_that_tables_change(
-    answers: Domain, classes: list[str], spelling: dict[str, str]
-) -> Domain:
+def _as_tables_keep(name: str) -> str:
     """A table gives back the class 3.0 as 3, and [1] as 1."""
-    plain = (name for name in classes if not name.startswith("'"))
-    as_read = ((read_label(cell), name) for name in plain for cell in listed(name)[:1])
-    changed = {
-        cell: name for cell, name in as_read if cell and simplified(cell) != simplified(name)
-    }
-    for cell in sorted(changed.keys() & set(answers.labels)):
-        if rival := spelling.get(simplified(cell)):
-            raise UdaError(
-                f"The answer {cell} of {answers.name} could be the class {changed[cell]} or "
-                f"{rival}. Set {AS_WRITTEN}."
-            )
-    return answers.relabelled(changed.get(label or "", label) for label in answers.labels)
+    cells = [name] if name.startswith("'") else listed(name)
+    return simplified(len(cells) == 1 and read_label(cells[0]) or name)
+
+
+def _refuse_what_a_table_confuses(answers: Domain, classes: list[str]) -> None:
+    given = {simplified(label or ""): label for label in answers.labels}
+    for name in classes:
+        if (key := _as_tables_keep(name)) != simplified(name) and key in given:
+            for rival in (own for own in classes if simplified(own) == key):
+                raise UdaError(
+                    f"The answer {given[key]} of {answers.name} could be the class {name} or "
+                    f"{rival}. Set {AS_WRITTEN}."
+                )
 
 
 def without_scoring_answers(task: Task) -> Task:

@@ -1,11 +1,11 @@
-// Checking: random images without their predictions, as many as were chosen beforehand.
+// Checking: random images without their predictions, from the top of one fixed order.
 
 const SIZES = [[30, "a rough idea"], [60, "usually enough"], [120, "a closer range"], [200, "the closest"]];
 const sample = () => data.audit.slice(0, state.size);
 const isChecked = () => state.size > 0 && sample().every((id) => id in state.checks);
 
 function checkView() {
-  if (!data.audit.length) return p("This page has no random images to check with. See uda audit --help.");
+  if (!data.audit.length) return p("No image is left that could measure this model. Measuring it needs an update on fresh images: ", el("code", {}, "uda adapt RUN FRESH_IMAGES"));
   if (!state.size) return startCheck();
   if (isChecked()) return endCheck();
   const id = sample().find((own) => !(own in state.checks));
@@ -41,7 +41,7 @@ function startCheck() {
   return [
     heading,
     taught > 0 && note(`This model has learnt from ${counted(taught, "answer")}.`, data.served && ` It is saved in ${data.folder}.`),
-    p("You name some images that are picked at random, and the model's guesses are compared with yours. Choose how many now: stopping when it looks good would flatter it."),
+    p("You name some images that are picked at random, and the model's guesses are compared with yours. You may stop, or go on, at any time."),
     unsaved && note("This checks the model as it was before your answers under Teach. To check what it learns from them, use the next report."),
     row(sizeButtons()),
   ];
@@ -54,21 +54,19 @@ function endCheck() {
   const more = larger.length > 0 && [p("To narrow the range, go on to:"), row(larger)];
   if (!answers.length) return [heading, p("Every image was skipped, so nothing was measured."), more];
   if (!data.served) {
-    return [heading, note(handOver(downloadable("audit", answers), `Download ${counted(answers.length, "answer")}`, data.measure)), row(undoButton("check")), more];
+    return [heading, note(handOver(downloadable("audit", sample().map((id) => [id, state.checks[id] || data.skipMark])), `Download ${counted(answers.length, "answer")}`, data.measure)), row(undoButton("check")), more];
   }
   const wrong = answers.filter(([id, name]) => name !== data.checked[id]);
-  const taught = Object.keys(data.taught).filter((id) => id < data.predicted.length).length;
-  const usable = answers.filter(([, name]) => data.canGrow || data.classes.includes(name));
-  const teach = async () => (await give("teach", Object.fromEntries(usable))) && saveModel();
+  const teach = () => saveModel({ withChecks: true });
   return [
     heading,
-    p(`You and the model agreed on ${answers.length - wrong.length} of ${answers.length}. Its accuracy is at the top of this page. `, taught > 0 && `That is for all your images, and counts the ${taught} that you taught it as right.`),
+    p(`You and the model agreed on ${answers.length - wrong.length} of ${answers.length}. Its accuracy is at the top of this page.`),
     p("Its class for every image is in ", el("code", {}, `${data.folder}/predictions.csv`), ". For new images, run:"),
     el("pre", {}, data.predict),
     p("Add ", el("code", {}, "sort_into=SORTED"), " to copy the images into a folder for each class. That goes by the model's guess, even where you disagreed here."),
     more,
     wrong.length > 0 && [
-      !state.problem && [p("To make it better, let it learn from these answers too. The new model then needs a check of its own."), row(button("Teach it these answers", teach))],
+      !state.problem && [p("To make it better, let it learn from these answers too. They can then measure it no more, so the new model needs other images for its check."), row(button("Teach it these answers", teach))],
       el("h3", {}, "Where you disagreed"),
       tiles(wrong.map(([id, name]) => plainTile(id, `You: ${shown(name)}`, `Model: ${shown(data.checked[id])}`))),
     ],

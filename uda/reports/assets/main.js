@@ -2,7 +2,9 @@
 
 const VIEWS = { teach: teachView, check: checkView, browse: browseView };
 const done = { teach: [], check: [] };
-let isBusy = false;
+let pending = 0;
+let queue = Promise.resolve();
+let lastGiven = "";
 
 function currentView() {
   const name = location.hash.slice(1);
@@ -14,18 +16,24 @@ function currentView() {
 function render() {
   const name = currentView();
   document.querySelectorAll("nav a").forEach((link) => (link.ariaCurrent = link.hash === `#${name}`));
-  fill(main, VIEWS[name]());
+  fill(main, state.faults && note("These rows of your files are kept, but not used:", el("pre", {}, state.faults)), VIEWS[name]());
   if (!dialog.open) focusPicker(main);
 }
 
+// Requests wait their turn, so that an answer given while the model learns is kept too.
+function act(action, details, meanwhile = "") {
+  document.body.ariaBusy = (pending += 1) > 0;
+  queue = queue.then(() => carryOut(action, details, meanwhile));
+  return queue;
+}
+
 // Nothing is shown as given until the store has it. Returns whether it has.
-async function act(action, details, meanwhile = "") {
-  if (isBusy) return false;
-  isBusy = document.body.ariaBusy = true;
+async function carryOut(action, details, meanwhile) {
   say(meanwhile);
   try {
-    await ask(action, details);
+    const undoing = await ask(action, details);
     if (meanwhile) say("");
+    if (details?.undoIn) done[details.undoIn].push(undoing);
     if (action === "check" && data.served && isChecked()) showFindings();
     else if (action !== "save") render();
     return true;
@@ -34,7 +42,7 @@ async function act(action, details, meanwhile = "") {
     if (action === "refit" || action === "save") setTimeout(catchUp);
     return false;
   } finally {
-    isBusy = document.body.ariaBusy = false;
+    document.body.ariaBusy = (pending -= 1) > 0;
   }
 }
 
@@ -44,22 +52,20 @@ function showFindings() {
 }
 
 async function give(action, changes) {
-  if (isBusy) return false;
-  const own = action === "teach" ? state.answers : state.checks;
-  done[action].push(Object.fromEntries(Object.keys(changes).map((id) => [id, own[id] ?? null])));
-  if (!(await act(action, { changes }))) {
-    done[action].pop();
-    return false;
-  }
+  const request = JSON.stringify([action, changes]);
+  if (pending && request === lastGiven) return false;
+  lastGiven = request;
+  if (!(await act(action, { changes, undoIn: action === "check" ? "check" : "teach" }))) return false;
   const hasRunOut = data.questions.every((id) => answerOf(id) !== undefined);
-  if (action === "teach" && state.unfitted >= (hasRunOut ? 1 : BATCH)) await refit();
+  if (action !== "check" && !pending && state.unfitted >= (hasRunOut ? 1 : BATCH)) await refit();
   return true;
 }
 
-async function undo(action) {
-  if (isBusy || !done[action].length) return;
-  const changes = done[action].pop();
-  if (!(await act(action, { changes }))) done[action].push(changes);
+async function undo(view) {
+  await queue;
+  const undoing = done[view].pop();
+  lastGiven = "";
+  if (undoing && !(await act("undo", undoing))) done[view].push(undoing);
 }
 
 function undoButton(action) {
@@ -68,14 +74,14 @@ function undoButton(action) {
 
 // Another tab may have answered meanwhile.
 async function catchUp() {
-  if (isBusy) return;
+  if (pending) return;
   const before = JSON.stringify(state);
   try {
     await ask("look");
   } catch (error) {
     say(error.message, true);
   }
-  if (!isBusy && JSON.stringify(state) !== before) render();
+  if (!pending && JSON.stringify(state) !== before) render();
 }
 
 document.onkeydown = (event) => {

@@ -3,9 +3,10 @@
 
 const SKIPPED = "";
 const NONE = "unknown";
-let state = data.state ?? { answers: {}, checks: {}, size: 0 };
+let state = data.state;
 let requests = 0;
 
+// Both stores return the details with which `undo` takes back just what this request gave.
 async function askServer(action, details) {
   const number = (requests += 1);
   const body = JSON.stringify({ action, run: data.run, fits: data.fits, ...details });
@@ -16,35 +17,51 @@ async function askServer(action, details) {
     throw new Error(`${lost}The server has stopped, so start uda review again. Your earlier answers are kept.`);
   }
   const reply = await response.json().catch(() => ({ error: `That failed: ${response.statusText}.` }));
-  if (response.status === 409 && action === "look") location.reload();
+  if (response.status === 409 && action === "look" && !pending) location.reload();
   if (!response.ok) throw new Error(reply.error);
-  if (number < requests) return; // A later reply knows more.
-  state = reply.state;
-  Object.assign(data, reply.model);
+  if (number === requests) { // Or else a later reply knows more.
+    state = reply.state;
+    Object.assign(data, reply.model);
+  }
+  return { ids: reply.ids };
 }
 
 // Each answer has a key of its own, so that one tab never writes over another's.
-function askBrowser(action, { changes = {}, size } = {}) {
-  const kind = action === "check" ? "checks" : "answers";
+function askBrowser(action, { changes = {}, size, given = {}, kind = action === "check" ? "checks" : "answers" } = {}) {
   const key = (...parts) => ["uda", data.run, ...parts].join(":");
   const stored = (own) => Object.fromEntries(
     data.paths
-      .map((path, id) => [id, localStorage.getItem(key(own, path))])
+      .map((path, id) => [id, localStorage.getItem(key(own, path)) ?? data.state[own][id] ?? null])
       .filter(([id, name]) => name !== null && isAnswerable(id)),
   );
+  const read = () => (state = { answers: stored("answers"), checks: stored("checks"), size: Number(localStorage.getItem(key("size"))) });
+  let made = {};
+  const decide = () => {
+    const now = (id) => state[kind][id] ?? (kind === "answers" ? data.taught[id] : null) ?? null;
+    const holds = ([id, name]) => {
+      if (action === "undo") return now(id) === given[id];
+      return action === "remove" ? now(id) === name : name !== SKIPPED || !now(id);
+    };
+    made = Object.fromEntries(Object.entries(changes).filter(holds).map(([id, name]) => [id, action === "remove" ? SKIPPED : name]));
+    return Object.fromEntries(Object.keys(made).map((id) => [id, state[kind][id] ?? null]));
+  };
+  let before;
   try {
+    read();
+    before = decide();
     if (size) localStorage.setItem(key("size"), size);
-    for (const [id, name] of Object.entries(changes)) {
+    for (const [id, name] of Object.entries(made)) {
       if (name === null) localStorage.removeItem(key(kind, data.paths[id]));
       else localStorage.setItem(key(kind, data.paths[id]), name);
     }
-    const chosen = Number(localStorage.getItem(key("size")));
-    state = { answers: stored("answers"), checks: stored("checks"), size: chosen };
+    read();
   } catch {
-    const merged = Object.entries({ ...state[kind], ...changes }).filter(([, name]) => name !== null);
+    before = decide();
+    const merged = Object.entries({ ...state[kind], ...made }).filter(([, name]) => name !== null);
     state = { ...state, [kind]: Object.fromEntries(merged), size: size ?? state.size };
     say("This browser cannot keep your answers, so download them before you close the page.", true);
   }
+  return { kind, changes: before, given: made };
 }
 
 const ask = data.served ? askServer : askBrowser;

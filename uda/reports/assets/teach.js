@@ -1,6 +1,7 @@
 // Teaching: the images most worth an answer, one at a time.
 
 const BATCH = 10;
+let isSaving = false;
 
 function teachView() {
   if (!data.canTeach) return p("This run's images are not files, so answers cannot be handed back to teach it.");
@@ -36,8 +37,13 @@ function effect() {
   );
 }
 
-async function saveModel() {
-  if (!(await act("save", {}, "Saving the new model…"))) return;
+async function saveModel({ withChecks = false } = {}) {
+  if (isSaving) return;
+  isSaving = true;
+  const isSaved = await act("save", { with_checks: withChecks }, "Saving the new model…");
+  isSaving = false;
+  if (!isSaved) return;
+  while (pending) await queue; // Answers that were given meanwhile.
   location.hash = "check";
   location.reload();
 }

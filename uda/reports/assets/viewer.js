@@ -7,14 +7,16 @@ function showDialog(title, ...content) {
 }
 
 function corrector(ids, first, remark) {
-  const onPick = async (name) => {
-    if (!(await give("teach", Object.fromEntries(ids.map((id) => [id, name]))))) return;
+  const change = async (action, changes) => {
+    if (!(await give(action, Object.fromEntries(changes)))) return;
     ids.forEach((id) => selected.delete(id));
     dialog.close();
     render();
     main.querySelector(`[data-id="${ids[0]}"] button`)?.focus();
   };
-  const removal = ids.some(answerOf) && row(button("Remove the answer", () => onPick(SKIPPED)));
+  const onPick = (name) => change("teach", ids.map((id) => [id, name]));
+  const answered = ids.filter(answerOf).map((id) => [id, answerOf(id)]);
+  const removal = answered.length > 0 && row(button("Remove the answer", () => change("remove", answered)));
   return el("div", {}, picker({ first, remark, isTeaching: true, onPick }), removal);
 }
 

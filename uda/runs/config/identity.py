@@ -29,7 +29,7 @@ TRAINING_SETTINGS = {
     "dataset": ("batch_size", "steps_per_epoch", "epoch_over", "flip", "holdout"),
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
-RECIPE_VERSION = 3  # Raise it when the recipe, or what it says of a run, changes.
+RECIPE_VERSION = 3  # Raise it when the recipe gives other predictions.
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:

@@ -58,9 +58,10 @@ class Settings(Group):
     cache_dir: Place | None
     cache_limit_gb: NonNegative
     given: list[str] = Field([], exclude=True)  # The keys that the user typed.
-    format_version: Literal[3]
+    format_version: Literal[4]
     trust: Names = ()
     start_from: Place | None = None
+    follows: Place | None = None
     embedding: Literal["auto", Embedding] = "auto"
     estimate: bool = False
     report: bool = False
@@ -197,6 +198,8 @@ class Settings(Group):
         ):
             if file and not os.path.isfile(file):
                 raise UdaError(f"{name}: {file} is not a file.")
+        if self.follows and not RunFiles(self.follows).result.exists():
+            raise UdaError(f"follows: {self.follows} is not a finished run.")
         for name in ("source", "target", "root"):
             for folder in given[name] if are_several(given.get(name)) else [given.get(name)]:
                 if isinstance(folder, str):
@@ -221,7 +224,7 @@ class Settings(Group):
             config["dataset"][name] = _stored_place(getattr(self.dataset, name))
         if isinstance(cls := self.method.target, type):
             config["method"]["_target_"] = f"{cls.__module__}.{cls.__qualname__}"
-        return config | {"run_dir": None, "ckpt_path": None, "trust": []}
+        return config | {"run_dir": None, "ckpt_path": None, "follows": None, "trust": []}
 
 
 def is_model(source: Any) -> bool:

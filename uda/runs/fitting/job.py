@@ -156,6 +156,7 @@ class Fitting:
             "is_fitted": True,
             "has_unknown": job.settings.dataset.unknown,
             "statistics": dict(statistics),
+            "learnt_from": job.lineage.stored(),
         }
 
     def _backbone(self) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -1,6 +1,5 @@
 """What a run asks of its user: review.csv, audit.csv and suspects.csv, and their images."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -8,25 +7,26 @@ from typing import Any
 
 from torch import Tensor
 
+from uda.answers.forms import REVIEW_COLUMNS
+from uda.answers.home import Answers
 from uda.data import Sample
 from uda.data.batches.splits import Split, given_answers
 from uda.networks.heads import Outputs
 from uda.recipe.suspects import Suspects
 from uda.runs.answers import record_asked
-from uda.runs.job import Job, content_order
-from uda.runs.outputs.audit import draw_audit
+from uda.runs.job import Job
 from uda.runs.outputs.thumbnails import extreme_rows, is_file, look_alike_groups, thumbnails
 from uda.storage.csv_files import write_csv
 
 SMALL, LARGE = 128, 288  # The sides of images to glance at, and of those to answer.
 WHOLE_TARGET, SHOWN_AUDIT, SHOWN_SUSPECTS = 300, 60, 24  # How many images report.html holds.
 PER_CLASS, MAX_SOURCE_EXAMPLES = 3, 100
-COLUMNS = "path", "prediction", "label"
 SUSPECTED_SHARE = 0.2  # suspects.csv lists so much of the source, though the summary counts fewer.
 
 
 def write_questions(
     job: Job,
+    answers: Answers,
     splits: Mapping[str, Split],
     target: Outputs,
     details: Mapping[str, Any],
@@ -35,6 +35,9 @@ def write_questions(
 ) -> dict[str, Any]:
     """Returns what the page needs. A file that may hold answers by now is left as it is."""
     predictions, samples = details["predictions"], splits["target"].domain.samples
+    review = [
+        row for row in review if answers.record.to_teach.get(samples[row].content.hex()) != ""
+    ]
     shown: dict[str, Any] = {
         "review": _write_review(job, splits, predictions, review),
         "decoding": asdict(samples[0].decoding),
@@ -47,7 +50,8 @@ def write_questions(
         held.update(sample.path for sample in new)
         return thumbnails(new, side, job.settings.report)
 
-    shown["examples"] = pictured(_write_audit(job)[:SHOWN_AUDIT], LARGE)
+    record_asked(job.folder, drawn := [job.task.target.samples[row] for row in answers.listed])
+    shown["examples"] = pictured(drawn[:SHOWN_AUDIT], LARGE)
     ends = extreme_rows(predictions, details["confidence"], given_answers(splits) < 0)
     others = samples if len(samples) <= WHOLE_TARGET else [samples[row] for row in ends]
     shown["examples"] += pictured(others, SMALL)
@@ -83,20 +87,9 @@ def _write_review(
     ]
     record_asked(job.folder, samples)
     if not job.folder.review.exists():
-        table = ([row[column] for column in COLUMNS] for row in rows)
-        write_csv(job.folder.review, COLUMNS, table, for_excel=True)
+        table = ([row[column] for column in REVIEW_COLUMNS] for row in rows)
+        write_csv(job.folder.review, REVIEW_COLUMNS, table, for_excel=True)
     return rows
-
-
-def _write_audit(job: Job) -> list[Sample]:
-    """Each set of answers gets a fresh order, so that none of them can have shaped the sample."""
-    samples, answered = job.task.target.samples, job.task.target_labelled
-    answers = {sample.digest: sample.label or "" for sample in answered.samples} if answered else {}
-    taught = {row: answers[s.digest] for row, s in enumerate(samples) if s.digest in answers}
-    seed = hashlib.sha256(str(job.settings.seed).encode() + b"".join(sorted(answers))).digest()
-    listed = draw_audit(job.folder, taught, seed, content_order(job.task.target))
-    record_asked(job.folder, drawn := [samples[row] for row in listed])
-    return drawn
 
 
 def _write_suspects(job: Job, source: Split, suspects: Suspects) -> list[dict[str, Any]]:

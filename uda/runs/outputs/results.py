@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uda.answers.audit import conclusion
 from uda.data.batches.splits import Split, given_answers
 from uda.evaluation import metrics
 from uda.evaluation.diagnostics import MAX_ROWS, lemma_terms
@@ -22,6 +23,7 @@ from uda.networks.heads import Outputs
 from uda.recipe.findings import Findings, cannot_tell
 from uda.recipe.suspects import Suspects
 from uda.runs.job import Job, content_order
+from uda.runs.outputs.inheritance import open_answers
 from uda.runs.outputs.questions import write_questions
 from uda.storage.atomic import write_atomically
 from uda.storage.checkpoints import write_tensors
@@ -31,7 +33,9 @@ from uda.storage.upgrade import FORMAT_VERSION
 log = logging.getLogger(__name__)
 
 PACKAGES = "uda-lightning", "torch", "torchvision", "lightning", "timm", "transformers"
-NOT_ASKED = cannot_tell("No estimate was asked for. Add estimate=true to get one.")
+NOT_ASKED = cannot_tell(
+    "Only with estimate=true does it check that the images are like the source's."
+)
 
 OutputsFor = Callable[[str], Outputs]
 
@@ -83,16 +87,21 @@ def write_results(
     """`described` is what the result says of the model, and `epochs` are the logged rows."""
     details = _details(job, ending)
     _write_predictions(job, details, ["confidence", *ending.columns])
-    details |= write_questions(
-        job, ending.splits, ending.outputs_for("target"), details, ending.review, ending.suspects
-    )
-    write_tensors(job.folder.diagnostics, details)
     result = {"format_version": FORMAT_VERSION, **described, **job.description()}
     result["versions"] = {"python": platform.python_version()} | {p: version(p) for p in PACKAGES}
     result |= _accuracies(scores, details, epochs)
     result |= (ending.findings if job.settings.estimate else NOT_ASKED)._asdict()
     result |= _diagnoses(job, ending, details)
     _warn(result, ending.source_accuracy)
+    answers = open_answers(job, result)
+    target = ending.outputs_for("target")
+    details |= write_questions(
+        job, answers, ending.splits, target, details, ending.review, ending.suspects
+    )
+    write_tensors(job.folder.diagnostics, details)
+    with answers.changing():  # What it inherits may measure it already.
+        pass
+    result |= conclusion(answers.found)
     result["seconds"] = round(time.monotonic() - job.started, 1)
     write_atomically(job.folder.result, json.dumps(result, indent=2) + "\n")
 
@@ -186,7 +195,7 @@ def _diagnoses(job: Job, ending: Ending, details: Mapping[str, Any]) -> dict[str
 def _warn(result: dict[str, Any], source_accuracy: float | None) -> None:
     """Of a collapse, and of a model that is nearer to guessing than to right on its source."""
     classes, held_out = len(result["classes"]), result["source_validation_accuracy"]
-    if result["collapsed"] and result["estimated_accuracy"] is None:
+    if result["collapsed"]:
         log.warning(
             f"Predictions have collapsed onto about {result['effective_classes']:.1f} of the "
             f"{classes} classes. Unless the target really holds so few, distrust this model, and "
@@ -200,4 +209,3 @@ def _warn(result: dict[str, Any], source_accuracy: float | None) -> None:
         )
         log.warning(message)
         result["verdict_reasons"] = [*result["verdict_reasons"], message]
-        result["verdict"] = "check" if result["verdict"] == "reliable" else result["verdict"]
