@@ -27,16 +27,19 @@ def test_right_answers_prove_a_run_and_wrong_ones_condemn_it(listed):
     assert (found["answers"], found["accuracy"], result("run")["verdict"]) == (45, 1, "reliable")
     # 45 of 90 are right. With 6 wrong in all, a sample would miss them all in 1.3% of audits.
     assert found["accuracy_interval"] == pytest.approx([85 / 90, 1])
+    assert found["new_accuracy_interval"] == result("run")["estimated_accuracy_range"]
+    assert found["new_accuracy_interval"] == pytest.approx([(0.025 / 3) ** (1 / 30), 1])
     assert "Verdict: reliable" in out and found["accept"]["coverage"] == 1
     wrong = write_table("wrong.csv", [(path, "unknown") for path, _ in listed[:20]])
-    assert uda.audit("run", wrong)["accuracy"] == 0 and result("run")["verdict"] == "unreliable"
+    assert uda.audit("run", wrong)["new_accuracy"] == 25 / 45, "the newest answers hold"
+    assert result("run")["verdict"] == "unreliable"
 
 
-def test_the_order_of_the_answers_file_does_not_matter_and_skipped_rows_widen_it(listed):
-    whole = uda.audit("run", write_table("a.csv", listed[:40]))
-    assert uda.audit("run", write_table("b.csv", sorted(listed[:40]))) == whole
-    skipping = uda.audit("run", write_table("c.csv", listed[:80:2]))
+def test_skipped_rows_widen_the_interval_until_they_are_answered_in_any_order(listed):
+    skipping = uda.audit("run", write_table("a.csv", listed[:80:2]))
     assert skipping["skipped"] == 39 and skipping["verdict"] == "check"
+    whole = uda.audit("run", write_table("b.csv", sorted(listed[1:80:2])))
+    assert (whole["answers"], whole["skipped"], whole["verdict"]) == (80, 0, "reliable")
     assert skipping["accuracy_interval"][0] < 0.6 < whole["accuracy_interval"][0]
 
 
@@ -47,14 +50,114 @@ def test_one_answer_gives_a_wide_interval_and_none_changes_nothing(listed):
     assert low < 0.1 and high == 1
 
 
-def test_audit_answers_teach_the_next_round_and_never_score_it(listed):
+def paths_in(table):
+    return [row["path"] for row in read_csv(table)]
+
+
+def test_audit_answers_teach_the_next_round_whose_audit_goes_on_after_them(listed):
     first, second = write_table("a.csv", listed[:5]), write_table("b.csv", listed[5:10])
     folder = run(dataset__target_labelled=[first, second]).folder
-    paths = [row["path"] for row in read_csv(folder / "audit.csv")]
-    assert sorted(paths) == sorted(path for path, _ in listed[10:])
-    assert paths != [path for path, _ in listed[10:]]
+    assert paths_in(folder / "audit.csv") == [path for path, _ in listed[10:30]]
     with pytest.raises(uda.UdaError, match="a.csv, line 2: the run was taught"):
         uda.audit(folder, first)
+    found = uda.audit(folder, write_table("c.csv", listed[10:30]))
+    assert (found["answers"], found["skipped"], found["left"]) == (20, 0, 0)
+
+
+def test_teaching_an_audits_mistakes_uses_up_its_right_answers_too(listed):
+    uda.audit("run", write_table("a.csv", listed[:20]))
+    folder = run(dataset__target_labelled=write_table("b.csv", listed[2:8:3])).folder
+    assert paths_in(folder / "audit.csv") == [path for path, _ in listed[20:30]]
+    assert uda.audit(folder)["answers"] == 0
+
+
+def test_the_review_never_asks_about_the_first_third_which_then_measures_the_taught_run(listed):
+    asked = paths_in("run/review.csv")
+    assert len(asked) == 60 and not {path for path, _ in listed[:30]} & set(asked)
+    uda.audit("run", write_table("a.csv", listed[:60]))
+    write_table("run/review.csv", [(path, Path(path).parent.name) for path in asked[:10]])
+    taught = run(dataset__target_labelled="run/review.csv")
+    assert (taught.result["verdict"], uda.audit(taught.folder)["answers"]) == ("reliable", 30)
+
+
+def test_an_image_that_is_picked_out_to_teach_counts_as_a_skip(listed):
+    folder = run(dataset__target_labelled=write_table("a.csv", listed[3:30:3])).folder
+    found = uda.audit(
+        folder, write_table("b.csv", [r for r in listed[:30] if r not in listed[3::3]])
+    )
+    assert (found["answers"], found["skipped"], found["verdict"]) == (21, 9, "check")
+
+
+@pytest.mark.parametrize("how", ["an update", "a lone model", "the source"])
+def test_no_audit_draws_what_the_model_or_an_ancestor_learnt_from(listed, how):
+    audited = {path for path, _ in listed[:20]}
+    if how == "the source":
+        for path, name in listed[:20]:
+            shutil.copy(path, Path("source", name, f"also-{Path(path).name}"))
+        later = run()
+    else:
+        taught = run(dataset__target_labelled=write_table("a.csv", listed[:20]))
+        model = taught.folder if how == "an update" else shutil.move(taught.checkpoint, "m.ckpt")
+        later = run(run(model).checkpoint)
+    assert len(drawn := paths_in(later.folder / "audit.csv")) >= 10 and not audited & set(drawn)
+    with pytest.raises(uda.UdaError, match="the run was taught"):
+        uda.audit(later.folder, write_table("b.csv", listed[:20]))
+
+
+def test_taught_images_say_nothing_of_new_ones():
+    paint("source"), paint("target", count=60, noise=110, tint=15)
+    asked = paths_in(run(run_dir="first").folder / "review.csv")
+    rest = [path for path in paths_in("first/audit.csv")[60:] if path not in asked]
+    given = [(path, Path(path).parent.name) for path in [*asked, *rest][:120]]
+    folder = run(dataset__target_labelled=write_table("a.csv", given)).folder
+    rows = [(path, Path(path).parent.name) for path in paths_in(folder / "audit.csv")]
+    found = uda.audit(folder, write_table("b.csv", rows))
+    fresh = uda.evaluate(folder, paint("fresh", count=150, noise=110, tint=15, seed=1))["accuracy"]
+    assert found["accuracy"] > 0.85 > fresh and result(folder)["verdict"] != "reliable"
+    low, high = result(folder)["estimated_accuracy_range"]
+    assert low < fresh < high and found["accept"]["min_confidence"] is None
+
+
+def test_only_an_audit_makes_a_run_reliable(listed):
+    told = run(recipe="best").result
+    assert (told["target_accuracy"], told["verdict"]) == (1, "check")
+    assert told["estimated_accuracy"] is told["estimated_accuracy_range"] is None
+
+
+def test_an_audit_with_no_image_left_says_so(listed):
+    folder = run(dataset__target_labelled=write_table("a.csv", listed[:30])).folder
+    assert "needs an update on fresh images" in command("audit", folder).out
+    fresh = run(folder, paint("fresh", count=30, tint=15, seed=1)).folder
+    assert len(paths_in(fresh / "audit.csv")) == 90
+
+
+def test_a_small_target_is_told_that_it_can_get_no_rule():
+    paint("source"), paint("target", tint=15)
+    rows = [(p, Path(p).parent.name) for p in paths_in(run(run_dir="run").folder / "audit.csv")]
+    out = command("audit", "run", f"answers={write_table('a.csv', rows)}").out
+    assert "can get none" in out and "at least 59 answers" in out
+
+
+def test_a_run_that_is_made_again_keeps_its_audit(listed):
+    before = uda.audit("run", write_table("a.csv", [(path, "unknown") for path, _ in listed[:30]]))
+    Path("run/checkpoints/model.ckpt").unlink()
+    assert run(run_dir="run").result["verdict"] == "unreliable" and uda.audit("run") == before
+
+
+def test_an_answer_about_an_image_that_has_changed_is_named_kept_and_not_scored(listed):
+    write_table("run/audit.csv", listed[:10])
+    shutil.copy("source/red/red00.png", listed[3][0])
+    assert "line 5: " in (said := command("audit", "run").err) and "has changed since" in said
+    assert json.loads(Path("run/audit.json").read_text())["answers"] == 9
+    assert read_csv("run/audit.csv")[3]["label"] == listed[3][1]
+
+
+def test_a_slip_in_the_runs_own_file_is_named_and_costs_no_other_answer(listed):
+    write_table("run/audit.csv", [*listed[:5], (listed[5][0], "grene"), *listed[6:10]])
+    assert "line 7: grene is not a class" in command("audit", "run", expect=1).err
+    assert result("run")["estimated_accuracy"] == 1
+    write_table("run/audit.csv", listed[:10])
+    assert uda.audit("run")["answers"] == 10
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_a_run_of_format_2_predicts_is_reported_is_skipped_and_stands_in_for_its
     confidences = [float(row["confidence"]) for row in stored]
     assert [p.confidence for p in predicted] == pytest.approx(confidences, abs=1e-3)
     again = command("train", "--config-path", Path("two").absolute(), "run_dir=two").out
-    assert "finished earlier" in again and f"Verdict: {result('two')['verdict']}" in again
+    assert "finished earlier" in again and "Verdict: check" in again
     command("report", "two")
     assert "uda train --config-path two " in Path("two/report.html").read_text()
     assert colours.run("two", "target", "best").result["target_accuracy"] == 1

@@ -47,7 +47,7 @@ def test_a_few_answers_rename_a_whole_cluster_and_are_carried_along(recipe):
     assert classes_of(second, "yellow") == {"blue"}
     carried = read_csv(second.folder / "review.csv")
     assert {r["path"]: r["label"] for r in carried if r["label"]} == dict.fromkeys(yellow, "blue")
-    assert len({row["path"] for row in carried}) == len(carried) == 48
+    assert len({row["path"] for row in carried}) == len(carried) == 32, "a third is set aside"
     assert run(recipe=recipe, dataset__target_labelled=second.folder / "review.csv").skipped
 
 

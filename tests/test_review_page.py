@@ -94,14 +94,16 @@ def classes_of(folder, colour):
 
 def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
     paint("source")
-    paint("target", ["red", "green", "blue", "white"], tint=15)
+    paint("target", ["red", "green", "blue", "white"], count=23, tint=15)
     assert "\n  uda review first\n" in adapt("first").out
     with serving("first") as address:
         page, stale = tab(address), tab(address)
-        correct(page, "white0", "white")
+        asked_about = (Path(row["path"]).name for row in read_csv("first/review.csv"))
+        for name in (whites := [name for name in asked_about if "white" in name][:10]):
+            correct(page, name, "white")
         page.get_by_role("link", name="1. Teach").click()
         expect(page.locator("main")).to_contain_text(
-            "learnt from 10 answers, and changed its mind on 2 other images. "
+            "learnt from 10 answers, and changed its mind on 13 other images. "
             "It had guessed 0 of your last 10 right."
         )
         expect(page.locator(".choice", has_text="white")).to_be_visible()
@@ -113,7 +115,7 @@ def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
         expect(page.get_by_role("status")).to_have_text("1 of 30")
         expect(page.locator(".choice.active, .choice small")).to_have_count(0)
         assert [answer(page) for _ in range(29)] == listed[:29]
-        assert not (saved / "audit.json").exists()
+        assert result(saved)["verdict"] == "check"
         page.keyboard.type(asked(page)[:-6] + "\n")
         expect(page.locator("header")).to_contain_text("measured on 30 random images")
         expect(page.locator("main")).to_contain_text("agreed on 30 of 30")
@@ -126,12 +128,54 @@ def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
     command("audit", saved)
     assert (saved / "audit.json").read_text() == found
 
-    rows = [(f"white0{number}.png", "white") for number in range(10)] + [(last, last[:-6])]
+    rows = [(name, "white") for name in whites] + [(last, last[:-6])]
     Path("own.csv").write_text("".join(f"target/{name[:-6]}/{name},{c}\n" for name, c in rows))
     more = "dataset.target_labelled=own.csv", "dataset.unknown=true"
     adapt("by_hand", *more)
     command("audit", "by_hand", f"answers={saved / 'audit.csv'}")
     assert_same_run(saved, "by_hand")
+
+
+def test_an_answer_given_while_the_model_learns_is_kept_and_a_stale_undo_takes_only_its_own(tab):
+    paint("source"), paint("target", tint=15)
+    adapt("run")
+    with serving("run") as address:
+        page, other = tab(address), tab(address)
+        first = answer(page)
+        correct(other, first, wrong := "red" if first.startswith("blue") else "blue")
+        held = []
+        page.route(
+            address, lambda r: held.append(r) if "refit" in r.request.post_data else r.continue_()
+        )
+        page.get_by_role("button", name="Learn from my answers now").click()
+        expect(page.get_by_role("alert")).to_contain_text("Learning from your answers")
+        second = asked(page)
+        page.locator(".choice", has_text=second[:-6]).click()
+        held.pop().continue_()
+        expect(page.get_by_role("status")).to_contain_text("2 answers")
+        for _ in range(2):
+            page.get_by_role("button", name="Undo").click()
+            expect(page.locator("body")).not_to_have_attribute("aria-busy", "true")
+        expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+    labels = {Path(row["path"]).name: row["label"] for row in read_csv("run/review.csv")}
+    assert (labels[first], labels[second]) == (wrong, "")
+
+
+def test_the_static_page_hands_on_its_skips_and_a_stale_undo_takes_only_its_own(tab):
+    paint("source"), paint("target", tint=15)
+    adapt("run")
+    page, other = tab("run"), tab("run")
+    first = answer(page)
+    correct(other, first, wrong := "red" if first.startswith("blue") else "blue")
+    page.get_by_role("button", name="Undo").click()
+    assert follow_the_page(page, "1. Teach")[0] == {first: wrong}
+    page.get_by_role("link", name="2. Check").click()
+    page.get_by_role("button", name="30 images").click()
+    for number in range(30):
+        expect(page.get_by_role("status")).to_have_text(f"{number + 1} of 30")
+        answer(page) if number < 10 else page.get_by_role("button", name="Skip").click()
+    follow_the_page(page, "2. Check")
+    assert json.loads(Path("run/audit.json").read_text())["skipped"] == 20
 
 
 def test_two_tabs_and_a_killed_server_lose_no_answer(tab):
@@ -188,11 +232,11 @@ def test_from_the_static_page_through_its_commands_to_an_audit(tab):
 
     page = tab(third)
     page.get_by_role("link", name="2. Check").click()
-    page.get_by_role("button", name="30 images").click()
-    for _ in range(30):
+    page.get_by_role("button", name="all there are").click()
+    for _ in (listed := read_csv(third / "audit.csv")):
         answer(page, "none")
     follow_the_page(page, "2. Check")
-    assert json.loads((third / "audit.json").read_text())["answers"] == 30
+    assert json.loads((third / "audit.json").read_text())["answers"] == len(listed) > 8
     page.reload()
     expect(page.locator("header")).to_contain_text("Verdict: unreliable")
     assert str(Path.cwd()) not in (third / "report.html").read_text()

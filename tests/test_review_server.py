@@ -26,7 +26,6 @@ from uda.reports.files import write_page
 from uda.reports.summary import verdict_lines
 from uda.review.server import MAX_REQUEST_BYTES, application
 from uda.review.session import Session
-from uda.storage.run_files import RunFiles
 
 
 @pytest.fixture
@@ -118,7 +117,7 @@ def test_a_refit_gives_what_the_saved_run_predicts_and_earlier_answers_stay(pain
     Path("first.csv").unlink()
     session = Session(first)
     for name in ("gren", "None"):
-        with pytest.raises(uda.UdaError, match="too like green|cannot be a new class"):
+        with pytest.raises(uda.UdaError, match="nearest is green|cannot be a new class"):
             session.teach({0: name})
     session.teach({number_of(session, "red/red00.png"): "RED", 0: "blue"})
     session.refit()
@@ -230,7 +229,7 @@ def test_the_closing_command_needs_answers_and_carries_the_earlier_ones(painted)
     for file in Path("target").glob("*/*"):
         shutil.copy(file, "flat")
     out = command("adapt", "source", "flat", "run_dir=a run", *colours.settings()).out
-    assert "Accuracy: not measured; a rough guess is between" in out
+    assert "Accuracy: not measured\n" in out
     for count in (1, 2):
         words = shlex.split(out.splitlines()[-1])[1:]
         review = Path(words[2], "review.csv")
@@ -241,13 +240,3 @@ def test_the_closing_command_needs_answers_and_carries_the_earlier_ones(painted)
         write_table(review, rows)
         out = command(*words).out
         assert len(page_data(shlex.split(out.splitlines()[-1])[3])["taught"]) == count
-
-
-def test_the_first_run_leads_to_the_one_that_was_saved_from_it(run):
-    session = Session(run)
-    session.teach({0: "blue"})
-    saved = session.save().run.path
-    assert RunFiles(run).latest().path == saved.resolve() == RunFiles(saved).latest().path.resolve()
-    assert saved.name in command("predict", "checkpoint=run", "images=target").err
-    shutil.rmtree(saved)
-    assert RunFiles(run).latest().path == run

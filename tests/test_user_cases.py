@@ -67,6 +67,7 @@ class Failing(SourceOnly):
 
 def test_a_nan_stops_the_run_names_the_term_and_leaves_the_last_good_checkpoint(domains):
     settings = TINY | {"run_dir": "run", "trainer.log_every_n_steps": 100}
+    settings["trainer.checkpoint_minutes"] = 0
     with pytest.raises(UdaError, match="in loss/bad at step 6"):
         uda.adapt(
             domains / "source",
@@ -75,7 +76,7 @@ def test_a_nan_stops_the_run_names_the_term_and_leaves_the_last_good_checkpoint(
             backbone="python",
             settings=settings,
         )
-    assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 4
+    assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 5
     assert all(tensor.isfinite().all() for tensor in state("run", "last").values())
     assert not Path("run/result.json").exists()
 

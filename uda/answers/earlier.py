@@ -54,7 +54,8 @@ def upgraded(run: RunFiles) -> tuple[Plan, list[str], list[Entry]]:
         order, rng = list(stored["rows"]), np.random.default_rng(0)
         places = rng.choice(len(paths), len(stored["taught"]), replace=False)
         for place, row in zip(sorted(places), rng.permutation(list(stored["taught"])), strict=True):
-            order[place:place] = [int(row)] * (place <= len(order))
+            if place <= len(order):
+                order.insert(place, int(row))
     order = [row for row in order if contents[row] not in lineage.source]
     result = run.read_result() if run.result.exists() else {}
     plan = Plan(

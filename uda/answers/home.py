@@ -154,7 +154,7 @@ class Answers:
                     "and answer this run's own audit.csv."
                 )
             elif not path or image not in listed:
-                raise UdaError(
+                raise (CannotMeasure if path else UdaError)(
                     f"{written} is not in this run's audit.csv, so it is no part of the random "
                     "sample. Remove the row."
                 )

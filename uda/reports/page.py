@@ -167,22 +167,20 @@ def answers_in_page(
 
 def static_page(run: RunFiles, details: Mapping[str, Any], pngs: Mapping[str, bytes]) -> str:
     data, images = content_of(run, details, answers := Answers(run), whole=False)
-    data["state"] = answers_in_page(answers, images, data["taught"]) | {"size": 0}
+    data["state"] = answers_in_page(answers, images, data["taught"]) | {"checks": {}, "size": 0}
     data |= {"pictures": list(map(_picture, images)), **summary.commands_for_a_page(run)}
-    return render_page(run, details, data, pngs)
+    return render_page(answers, details, data, pngs)
 
 
 def render_page(
-    run: RunFiles, details: Mapping[str, Any], data: Mapping[str, Any], pngs: Mapping[str, bytes]
+    answers: Answers, details: Mapping[str, Any], data: Mapping[str, Any], pngs: Mapping[str, bytes]
 ) -> str:
     assets = files("uda.reports").joinpath("assets")
     script = "\n".join(assets.joinpath(f"{name}.js").read_text("utf-8") for name in SCRIPTS)
     predicted = details["predictions"].bincount(minlength=len(details["classes"]))
     shares = predicted.tolist(), details["source_counts"].tolist()
-    result, audit = standing(run)
     page = _template("report.html").render(
-        result=result,
-        audit=audit,
+        **_header(answers),
         shares=list(zip(details["classes"], *shares, strict=True)),
         figures=[(*CAPTIONS[name], _base64(image)) for name, image in pngs.items()],
         data=data,
@@ -192,14 +190,20 @@ def render_page(
     return page.encode(errors="replace").decode()
 
 
-def refresh_verdict(run: RunFiles) -> None:
+def refresh_verdict(answers: Answers) -> None:
     """After an audit, replace the head of report.html. Making the whole page would need torch."""
-    if run.report.is_file():
-        result, audit = standing(run)
-        head = _template("verdict.html").render(result=result, audit=audit)
-        new = head.encode(errors="replace")
+    if (run := answers.run).report.is_file():
+        new = _template("verdict.html").render(**_header(answers)).encode(errors="replace")
         page = re.sub(rb"(?s)<header .*?</header>", lambda _: new, run.report.read_bytes(), count=1)
         write_atomically(run.report, page)
+
+
+def _header(answers: Answers) -> dict[str, Any]:
+    """`checks` follow the audit's list, with None for an image that has not been asked about."""
+    (result, audit), record = standing(answers.run), answers.record
+    images = (answers.contents[row] for row in answers.listed)
+    checks = [record.answers.get(image, "") if image in record.drawn else None for image in images]
+    return {"result": result, "audit": audit, "checks": checks}
 
 
 @functools.cache

@@ -33,7 +33,7 @@ def audit(
             own.take_audit(table)
         if precision not in (None, own.record.precision):
             own.add({"precision": precision})
-    refresh_verdict(files)
+    refresh_verdict(own)
     given = {own.record.answers.get(own.contents[row], "") for row in own.listed}
     if others := sorted(given - {"", *own.plan.classes}):
         log.warning(f"These answers are no class of the model: {some(others)}.")

@@ -79,7 +79,7 @@ class Session:
 
     def page(self) -> str:
         now = {"fits": self.fits, "state": self.state()}
-        return render_page(self.run, self.details, self.data | now, {})
+        return render_page(self.answers, self.details, self.data | now, {})
 
     def image(self, number: int) -> Sample | None:
         """None if it is gone, or is no longer the image that the run saw."""
@@ -209,7 +209,7 @@ class Session:
             yield
         self._in_page = answers_in_page(self.answers, self.images, self.taught)
         if self.answers.found != before:
-            refresh_verdict(self.run)
+            refresh_verdict(self.answers)
 
     def _warm(self, given: list[Sample]) -> None:
         if self.learner and self.is_live:

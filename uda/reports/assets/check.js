@@ -5,7 +5,10 @@ const sample = () => data.audit.slice(0, state.size);
 const isChecked = () => state.size > 0 && sample().every((id) => id in state.checks);
 
 function checkView() {
-  if (!data.audit.length) return p("No image is left that could measure this model. Measuring it needs an update on fresh images: ", el("code", {}, "uda adapt RUN FRESH_IMAGES"));
+  if (!data.audit.length) {
+    const advice = "No image is left that could measure this model. Measuring it needs an update on fresh images:";
+    return [learntFrom(), p(advice), el("pre", {}, "uda adapt RUN FRESH_IMAGES"), data.served && usingIt()];
+  }
   if (!state.size) return startCheck();
   if (isChecked()) return endCheck();
   const id = sample().find((own) => !(own in state.checks));
@@ -22,6 +25,19 @@ function checkView() {
   ];
 }
 
+function learntFrom() {
+  const taught = Object.keys(data.taught).length;
+  return taught > 0 && note(`This model has learnt from ${counted(taught, "answer")}.`, data.served && ` It is saved in ${data.folder}.`);
+}
+
+function usingIt() {
+  return [
+    p("Its class for every image is in ", el("code", {}, `${data.folder}/predictions.csv`), ". For new images, run:"),
+    el("pre", {}, data.predict),
+    p("Add ", el("code", {}, "sort_into=SORTED"), " to copy the images into a folder for each class. That goes by the model's guess, even where you disagreed here."),
+  ];
+}
+
 function sizeButtons() {
   const most = data.audit.length;
   const sizes = [...SIZES.filter(([size]) => size < most), SIZES.find(([size]) => size === most) ?? [most, "all there are"]];
@@ -33,14 +49,13 @@ function sizeButtons() {
 
 function startCheck() {
   const heading = el("h2", {}, "How often is the model right?");
-  const taught = Object.keys(data.taught).length;
   const unsaved = newAnswers().length > 0 && allAnswers().length > 0 && !state.problem;
   if (unsaved && data.served) {
     return [heading, p("First save what you have taught it, so that the check is of the model that you will use."), row(primary("Save the model and check it", saveModel))];
   }
   return [
     heading,
-    taught > 0 && note(`This model has learnt from ${counted(taught, "answer")}.`, data.served && ` It is saved in ${data.folder}.`),
+    learntFrom(),
     p("You name some images that are picked at random, and the model's guesses are compared with yours. You may stop, or go on, at any time."),
     unsaved && note("This checks the model as it was before your answers under Teach. To check what it learns from them, use the next report."),
     row(sizeButtons()),
@@ -61,9 +76,7 @@ function endCheck() {
   return [
     heading,
     p(`You and the model agreed on ${answers.length - wrong.length} of ${answers.length}. Its accuracy is at the top of this page.`),
-    p("Its class for every image is in ", el("code", {}, `${data.folder}/predictions.csv`), ". For new images, run:"),
-    el("pre", {}, data.predict),
-    p("Add ", el("code", {}, "sort_into=SORTED"), " to copy the images into a folder for each class. That goes by the model's guess, even where you disagreed here."),
+    usingIt(),
     more,
     wrong.length > 0 && [
       !state.problem && [p("To make it better, let it learn from these answers too. They can then measure it no more, so the new model needs other images for its check."), row(button("Teach it these answers", teach))],

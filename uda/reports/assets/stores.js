@@ -3,6 +3,10 @@
 
 const SKIPPED = "";
 const NONE = "unknown";
+// The header holds the checks so far, since an audit renews only that part of report.html.
+JSON.parse(document.getElementById("checks").textContent).forEach((name, place) => {
+  if (!data.served && name !== null && place < data.audit.length) data.state.checks[data.audit[place]] = name;
+});
 let state = data.state;
 let requests = 0;
 

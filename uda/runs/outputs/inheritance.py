@@ -66,7 +66,8 @@ def _predecessors(job: Job) -> list[Answers]:
     runs = [run for run in (*named, started) if run and run.result.exists()]
     if job.task.target_labelled and not runs:
         ours = {(s.content.hex(), s.label) for s in job.task.target_labelled.samples}
-        roots = {settings.runs_root.absolute(), job.folder.path.absolute().parent}
+        roots = {settings.runs_root, settings.runs_root.parent, job.folder.path.parent}
+        roots |= {run.path for run in named}
         records = (
             file for root in sorted(roots) for file in root.glob(f"*/{job.folder.answers.name}")
         )
