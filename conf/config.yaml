@@ -18,7 +18,7 @@ compare_with_source_only: ${recipe:compare_with_source_only,false}
 embedding: auto  # How cached features are computed: float32, bf16, float16 or int8.
 estimate: false
 report: ${estimate}
-second_opinion:  # For the estimate of a run that has one backbone.
+second_opinion:  # For the verdict of a run that has one backbone.
   library: timm
   name: resnet18.a1_in1k
   weights: null

@@ -164,7 +164,7 @@ def _ranking(runs: Row) -> Table:
         f"{runs[0].result['task']}: no target labels, ranked by audited accuracy (%)",
         [*header, "Source validation", "Classes in use", "Folder"],
         rows,
-        "Runs whose ranges overlap may be in either order. Only estimate=true gives a rank.",
+        "Runs whose ranges overlap may be in either order. Only an audit gives a rank.",
     )
 
 

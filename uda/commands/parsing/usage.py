@@ -16,7 +16,7 @@ be a model.ckpt in place of images. This is short for `uda train`, and takes the
   dataset.target_labelled=FILE    a filled-in review.csv, or other labelled target images
   dataset.unknown=true            allow the prediction `unknown`
   dataset.class_map=FILE          a CSV file of from,to that renames or merges classes
-  estimate=false                  skip the accuracy estimate
+  estimate=false                  skip the check that the target is like the source
   run_dir=DIR                     where to write; by default a new folder under runs""",
     "review": """\
 uda review RUN [port=0] [open=true]
