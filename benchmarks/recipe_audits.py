@@ -16,7 +16,7 @@ from recipe_cases import Data
 
 from uda.answers.audit import Predictions, listed_rows, measure
 from uda.answers.lineage import Lineage
-from uda.answers.plan import Plan, draw, set_aside
+from uda.answers.plan import Earlier, Plan, draw, set_aside
 from uda.answers.record import Entry, Record
 from uda.recipe.learning import Study, study
 
@@ -52,7 +52,7 @@ class User:
 
     def audit(self) -> dict[str, Any]:
         """Look after every ten answers, and stop on good news, or when tired."""
-        rows, passed = draw(self.images, self.lineage, self.record, [self.passed])
+        rows, passed = draw(self.images, self.lineage, self.record, [Earlier(self.passed, ())])
         learnt = {image: self.classes[self.truth[int(image)]] for image in self.lineage.answers}
         findings = {"verdict": "check", "verdict_reasons": []}
         plan, self.passed = Plan(rows, learnt, passed, self.classes, findings, ""), passed

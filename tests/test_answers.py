@@ -108,6 +108,25 @@ def test_saving_keeps_a_half_done_check_and_the_skips(session):
     assert skipped not in saved.data["questions"]
 
 
+def test_a_later_audit_of_the_first_run_measures_the_saved_one(session):
+    session.teach(truth(session, session.data["questions"][:2]))
+    saved = session.save().run.path
+    uda.audit("run", write_table("a.csv", listed()[:60]))
+    assert (result(saved)["verdict"], audit_of(saved)["answers"]) == ("reliable", 30)
+
+
+def test_unknown_is_asked_again_of_an_image_that_goes_to_a_new_class():
+    paint("source"), paint("target", ["red", "green", "blue", "white"], count=20, tint=15)
+    session = Session(colours.run(run_dir="run").folder)
+    checks = truth(session, session.data["audit"][:26])
+    session.check({row: name.replace("white", "unknown") for row, name in checks.items()})
+    session.teach(
+        {r: n for r, n in truth(session, session.data["questions"]).items() if n == "white"}
+    )
+    kept = session.save().state()["checks"]
+    assert kept == {row: name for row, name in checks.items() if name != "white"} != checks
+
+
 def test_a_stale_tab_cannot_take_away_another_tabs_correction(session):
     stale = session.teach({0: "red"})
     session.teach({0: "blue"})

@@ -104,6 +104,38 @@ def test_no_audit_draws_what_the_model_or_an_ancestor_learnt_from(listed, how):
         uda.audit(later.folder, write_table("b.csv", listed[:20]))
 
 
+def test_an_audits_mistakes_in_the_source_count_as_skips():
+    paint("source", count=60, noise=100), paint("target", count=40, noise=100, seed=1)
+    for row in read_csv(run().folder / "predictions.csv"):
+        if (name := Path(row["path"]).parent.name) != row["prediction"]:
+            shutil.copy(row["path"], Path("source", name, f"also-{Path(row['path']).name}"))
+    folder = run().folder
+    rows = [(path, Path(path).parent.name) for path in paths_in(folder / "audit.csv")]
+    found = uda.audit(folder, write_table("a.csv", rows))
+    assert found["new_accuracy"] > 0.9 and found["skipped"] > 15 and found["verdict"] == "check"
+
+
+def test_teaching_an_audit_of_mistakes_alone_uses_up_the_rows_between_them(listed):
+    write_table("run/audit.csv", listed[2:12:3])
+    folder = run(dataset__target_labelled="run/audit.csv").folder
+    assert paths_in(folder / "audit.csv") == [path for path, _ in listed[12:30]]
+
+
+def test_an_old_copy_does_not_bring_back_a_corrected_answer(listed):
+    copy = write_table("copy.csv", [(listed[0][0], "unknown"), *listed[1:30]])
+    assert uda.audit("run", copy)["new_accuracy"] == 29 / 30
+    write_table("run/audit.csv", listed[:30])
+    assert "you have since corrected" in command("audit", "run", f"answers={copy}").err
+    assert result("run")["estimated_accuracy"] == 1
+    assert run(dataset__target_labelled=copy, follows="run").result["target_accuracy"] == 1
+
+
+def test_the_forms_restore_a_lost_record(listed):
+    before = uda.audit("run", write_table("a.csv", listed[:30]))
+    Path("run/answers.jsonl").unlink()
+    assert uda.audit("run") == before
+
+
 def test_taught_images_say_nothing_of_new_ones():
     paint("source"), paint("target", count=60, noise=110, tint=15)
     asked = paths_in(run(run_dir="first").folder / "review.csv")

@@ -137,7 +137,7 @@ def test_skipping_the_hard_rows_does_not_flatter():
     found = audit(run, range(200), 100, set(np.flatnonzero(truth != predicted)))
     assert holds(found["accuracy_interval"], 0.7) and holds(found["new_accuracy_interval"], 0.7)
     assert found["verdict"] == "check" and found["skipped"] > 20
-    assert "skipped" in found["verdict_reasons"][1]
+    assert "have no answer" in found["verdict_reasons"][1]
 
 
 def test_no_answers_give_the_widest_intervals():
@@ -183,6 +183,19 @@ def test_copies_of_an_image_are_one_answer_about_new_images():
     own = Predictions(images, np.zeros(100, int), np.ones(100))
     found = measure(Plan(rows, {}, [], CLASSES, UNMEASURED, ""), record, own)
     assert (found["answers"], found["verdict"], found["accuracy_interval"]) == (20, "check", [1, 1])
+
+
+def test_many_copies_of_one_mistake_are_not_certified_away():
+    images = [str(min(row, 120)) for row in range(240)]
+    rows, _ = draw(images, Lineage(), Record(), [])
+    record = Record(Entry(time=NOW, image=image, answer="a", random=True) for image in images)
+    own = Predictions(images, np.repeat([0, 1], 120), np.ones(240))
+    found = measure(Plan(rows, {}, [], CLASSES, UNMEASURED, ""), record, own)
+    assert (found["new_accuracy"], found["verdict"], found["accept"]["coverage"]) == (
+        0.5,
+        "check",
+        0,
+    )
 
 
 def test_an_audit_imports_no_torch():

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from colours import paint, predictions, settings
+from colours import paint, predictions, settings, write_table
 from pages import page_data, serving
 from playwright.sync_api import expect, sync_playwright
 from support import assert_same_run, command, read_csv, result
@@ -159,6 +159,20 @@ def test_an_answer_given_while_the_model_learns_is_kept_and_a_stale_undo_takes_o
         expect(page.get_by_role("button", name="Undo")).to_be_disabled()
     labels = {Path(row["path"]).name: row["label"] for row in read_csv("run/review.csv")}
     assert (labels[first], labels[second]) == (wrong, "")
+
+
+def test_the_page_follows_an_audit_that_is_typed_while_it_is_open(tab):
+    paint("source"), paint("target", count=20, tint=15)
+    adapt("run")
+    with serving("run") as address:
+        page = tab(address + "#check")
+        page.get_by_role("button", name="30 images").click()
+        expect(page.get_by_role("status")).to_have_text("1 of 30")
+        rows = [(row["path"], Path(row["path"]).parent.name) for row in read_csv("run/audit.csv")]
+        write_table("run/audit.csv", rows[:45])
+        page.evaluate("window.dispatchEvent(new Event('focus'))")
+        expect(page.locator("header")).to_contain_text("measured on 45 random images")
+        expect(page.locator("main")).to_contain_text("agreed on 45 of 45")
 
 
 def test_the_static_page_hands_on_its_skips_and_a_stale_undo_takes_only_its_own(tab):

@@ -7,7 +7,7 @@ import numpy as np
 
 from uda.answers import sequential
 from uda.answers.folder_counts import Evidence
-from uda.answers.plan import Plan
+from uda.answers.plan import LISTED, Plan
 from uda.answers.record import Record
 from uda.answers.sequential import LOOKS, RISK, Array
 from uda.errors import some
@@ -43,17 +43,16 @@ def measure(plan: Plan, record: Record, predictions: Predictions, run: str = "")
     evidence = _evidence(plan, record, contents, listed, run)
     is_right = evidence.truth == predicted
     is_scored = (evidence.truth >= 0) & ~evidence.learnt
-    right, wrong = (is_scored & is_right)[listed], (is_scored & ~is_right)[listed]
-    is_drawn = evidence.drawn[listed]
+    right, wrong, is_drawn = is_scored & is_right, is_scored & ~is_right, evidence.drawn[listed]
     answered = listed[is_drawn & is_scored[listed]]
     accuracy, accuracy_interval = evidence.share(np.ones_like(is_right), is_right)
+    # Copies may be one image saved twice, or what new images will often be. A claim suits both.
+    readings = listed, np.array(plan.rows[:LISTED], int)
     new_accuracy, (low, high) = None, (0.0, 1.0)
-    if len(answered):  # Looks may disagree, by the chance that they are allowed.
-        new_accuracy, (low, high) = (
-            float(is_right[answered].mean()),
-            sequential.interval(right, wrong),
-        )
-        low, high = min(low, new_accuracy), max(high, new_accuracy)
+    if len(answered):
+        new_accuracy = float(is_right[evidence.drawn & is_scored].mean())
+        ends = [end for rows in readings for end in sequential.interval(right[rows], wrong[rows])]
+        low, high = min(new_accuracy, *ends), max(new_accuracy, *ends)
     classes = plan.classes if len(answered) else []
     found: dict[str, Any] = {
         "answers": len(answered),
@@ -64,7 +63,7 @@ def measure(plan: Plan, record: Record, predictions: Predictions, run: str = "")
         "new_accuracy": new_accuracy,
         "new_accuracy_interval": [low, high],
         "classes": {name: evidence.of_class(predicted, k) for k, name in enumerate(classes)},
-        "accept": _rule(right, wrong, is_drawn, confidence[listed], confidence, record.precision),
+        "accept": _rule(right, wrong, evidence.drawn, confidence, readings, record.precision),
     }
     return found | _verdict(
         plan, found, _on_classes(classes, evidence.truth[answered], predicted[answered])
@@ -110,26 +109,31 @@ def _evidence(
 
 
 def _rule(
-    right: Array, wrong: Array, drawn: Array, listed: Array, confidence: Array, precision: float
+    right: Array,
+    wrong: Array,
+    drawn: Array,
+    confidence: Array,
+    readings: Sequence[Array],
+    precision: float,
 ) -> dict[str, Any]:
-    """Masks [a] and the confidences `listed` [a] are of the audit's list, and `confidence` [n]."""
+    """Masks [n] and `confidence` [n] are of all rows, and each reading lists some of those."""
 
-    def shown(is_right: Array) -> dict[int, float]:
-        found = sequential.accepted_above(is_right, listed, precision).items()
+    def shown(is_right: Array, rows: Array) -> dict[int, float]:
+        """A look's rule lapses if the answers since then belie it."""
+        own, hits, seen = confidence[rows], is_right[rows], (is_right | wrong)[rows]
+        found = sequential.accepted_above(hits, own, precision).items()
         return {
-            look: floor
-            for look, floor in found
-            if is_right[listed > floor].sum()
-            >= precision * (is_right | wrong)[listed > floor].sum()
+            n: at for n, at in found if hits[own > at].sum() >= precision * seen[own > at].sum()
         }
 
-    rule = {"precision": precision, "level": 1 - RISK}
-    if floors := shown(right).values():
-        is_in = confidence > min(floors)
+    rule, listed = {"precision": precision, "level": 1 - RISK}, readings[0]
+    if all(floors := [shown(right, rows).values() for rows in readings]):
+        is_in = confidence > max(map(min, floors))
         rule |= {"min_confidence": float(confidence[is_in].min()), "coverage": float(is_in.mean())}
         return rule | {"more_answers": 0}
     is_open = ~drawn & ~right & ~wrong
-    more = min((int(is_open[:look].sum()) for look in shown(right | is_open)), default=None)
+    needs = (int(is_open[listed[:look]].sum()) for look in shown(right | is_open, listed))
+    more = min(filter(None, needs), default=None)
     fewest = {"listed": len(listed), "fewest_answers": sequential.fewest_for(precision)}
     return rule | {"min_confidence": None, "coverage": 0.0, "more_answers": more, **fewest}
 
@@ -165,8 +169,9 @@ def _verdict(plan: Plan, found: dict[str, Any], on_classes: list[str]) -> dict[s
     ]
     if skipped := found["skipped"]:
         reasons.append(
-            f"Images that were skipped, or picked out to teach: {skipped:,}. They may be the hard "
-            "ones, so the interval allows for their being all wrong or all right."
+            f"Images of the sample that have no answer, or that it learnt from: {skipped:,}. "
+            "They may be the hard ones, so the interval allows for their being all wrong or all "
+            "right. Answer any that audit.csv has blank above its last answer."
         )
     if low >= GOOD_ENOUGH:
         verdict = "reliable"
@@ -176,6 +181,9 @@ def _verdict(plan: Plan, found: dict[str, Any], on_classes: list[str]) -> dict[s
     elif plan.findings["verdict"] == "unreliable" and answers < min(LOOKS) and found["left"]:
         verdict = "unreliable"
         reasons += plan.findings["verdict_reasons"][1:]
+    elif answers < min(LOOKS) and found["left"]:
+        verdict = "check"
+        reasons.append(f"That says little yet. Go on to {min(LOOKS)} answers at least.")
     else:
         verdict = "check"
         reasons.append(
@@ -187,7 +195,7 @@ def _verdict(plan: Plan, found: dict[str, Any], on_classes: list[str]) -> dict[s
         reasons.append(narrows if found["left"] else USED_UP)
     if not plan.is_whole:
         reasons.append(
-            "This model comes from one that kept no record of what it was taught. The audit holds "
-            "only if these images are new to that one."
+            "An earlier release kept no record of all that this model has learnt from. The audit "
+            "holds only if its images were neither in a source nor among the answers."
         )
     return {"verdict": verdict, "verdict_reasons": reasons + on_classes}

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from uda.data.domain import DIGEST_BYTES, Sample
 from uda.data.labels.classes import UNKNOWN
 from uda.errors import UdaError, quietly
 from uda.storage.atomic import encode
+from uda.storage.moving import relocated
 from uda.storage.run_files import RunFiles, read_json
 
 NO_CONTENT = "0" * DIGEST_BYTES
@@ -34,8 +34,7 @@ def with_content(image: dict[str, Any]) -> dict[str, Any]:
 
 def lineage_of(model: Path, passing: Collection[Path] = ()) -> Lineage:
     """As far as the folder of its run, and the source that this names, still tell."""
-    run = RunFiles.of_model(model)
-    if not run or not run.result.exists() or model in passing:
+    if not (run := _finished_run_of(model)) or model in passing:
         return Lineage(is_whole=False)
     return _lineage(run, _taught(run), [*passing, model])
 
@@ -48,7 +47,7 @@ def upgraded(run: RunFiles) -> tuple[Plan, list[str], list[Entry]]:
     known = page.get("contents", {}) | asked.get("images", {})
     contents = [known.get(path) or _content(path) for path in paths]
     lineage, stored = _lineage(run, taught, [run.model]), asked.get("audit", {})
-    learnt = (lineage.source | lineage.answers).intersection(contents)
+    learnt = lineage.images.intersection(contents)
     order = random_order(contents, lineage)
     if stored:  # It drew among the untaught alone. Dealt in, the taught are skips at their rate.
         order, rng = list(stored["rows"]), np.random.default_rng(0)
@@ -56,19 +55,20 @@ def upgraded(run: RunFiles) -> tuple[Plan, list[str], list[Entry]]:
         for place, row in zip(sorted(places), rng.permutation(list(stored["taught"])), strict=True):
             if place <= len(order):
                 order.insert(place, int(row))
-    order = [row for row in order if contents[row] not in lineage.source]
     result = run.read_result() if run.result.exists() else {}
     plan = Plan(
         rows=order if stored else leading(order, contents, set(contents)),
         learnt=labels_of(learnt, dict(taught.values())),
-        passed=sorted(lineage.source.intersection(contents)),
+        passed=[],
         classes=result.get("classes") or sorted(set(names)),
         findings={key: result.get(key) for key in ("verdict", "verdict_reasons")},
         predictions=stored.get("predictions") or predictions_hash(names),
         other=UNKNOWN if "unknown_share" in result else None,
         are_files=result.get("backbone") != "features",
+        is_whole=lineage.is_whole,
     )
-    if not lineage.is_whole:  # Its audit may be of images that an ancestor was taught.
+    if (start := _places(run).get("start_from")) and not _finished_run_of(Path(start)):
+        # Its audit may be of images that its ancestor was taught.
         plan = plan._replace(rows=[])
 
     def entry(file: Path, image: str, answer: str | None, random: bool = False) -> Entry:
@@ -100,15 +100,28 @@ def upgraded(run: RunFiles) -> tuple[Plan, list[str], list[Entry]]:
 def _lineage(
     run: RunFiles, taught: dict[str, tuple[str, str]], passing: Collection[Path]
 ) -> Lineage:
-    config, source = run.read_config(), []
+    config, source, is_whole = _places(run), [], True
     given, lists = config["dataset"].get("source"), config["dataset"].get("lists") or {}
-    for place in given if isinstance(given, list) else [given]:
-        with suppress(UdaError, OSError), quietly():
-            source += contents_of(read_domain(place, "dataset.source", **lists.get("source", {})))
+    for place in filter(None, given if isinstance(given, list) else [given]):
+        try:
+            with quietly():
+                source += contents_of(read_domain(place, "source", **lists.get("source", {})))
+        except (UdaError, OSError):
+            is_whole = False
     start = (
         lineage_of(Path(config["start_from"]), passing) if config.get("start_from") else Lineage()
     )
-    return start.after(source, (image for image, _ in taught.values()))
+    lineage = start.after(source, (image for image, _ in taught.values()))
+    return lineage._replace(is_whole=is_whole and start.is_whole)
+
+
+def _places(run: RunFiles) -> dict[str, Any]:
+    return relocated(run.read_config(), run)
+
+
+def _finished_run_of(model: Path) -> RunFiles | None:
+    run = RunFiles.of_model(model)
+    return run if run and run.result.exists() else None
 
 
 def _taught(run: RunFiles) -> dict[str, tuple[str, str]]:

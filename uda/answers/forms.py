@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -56,8 +57,15 @@ def read_form(table: Path, places: Places, classes: Collection[str], check: Chec
     """A mark such as ? is a skip, and a blank is nothing at all."""
     answers: dict[str, str] = {}
     faults: dict[str, UdaError] = {}
-    with quietly():
-        rows = read_rows(table, Reading(role="target_labelled", labels_as_written=True)).rows
+    try:
+        with quietly():
+            rows = read_rows(table, Reading(role="target_labelled", labels_as_written=True)).rows
+    except UdaError as error:  # An audit has none of a dataset's settings.
+        sentences = re.split(r"(?<=[.?]) ", str(error))
+        advice = "Save it as CSV in UTF-8, with the columns `path` and `label`."
+        raise UdaError(
+            " ".join([*(own for own in sentences if "dataset.lists." not in own), advice])
+        ) from None
     for line, written, label in rows:
         if label is None:
             continue

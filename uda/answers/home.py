@@ -24,7 +24,7 @@ from uda.answers.forms import (
     read_form,
 )
 from uda.answers.lineage import split_hashes
-from uda.answers.plan import Plan, predictions_hash
+from uda.answers.plan import Earlier, Plan, predictions_hash
 from uda.answers.record import Entry, Record, changed_at, id_of
 from uda.data.domain import Sample
 from uda.errors import UdaError
@@ -64,24 +64,20 @@ class Answers:
             try:
                 self._filled[form] = filled = self._read(form, form == run.audit, seen or {})
             except UdaError as error:  # A form with no row is as the run wrote it.
-                if len(form.read_bytes().splitlines()) != 1:
+                if len(form.read_bytes().splitlines()) > 1:
                     self._filled[form] = Filled({}, {"": error})
                 continue
             before = self.plan.learnt if seen is None else seen  # review.csv begins with those.
-            new = {i: a for i, a in filled.answers.items() if a != before.get(i)}
+            given = self.record.ever_given  # If the record is lost, the form is its last copy.
+            new = {
+                i: a for i, a in filled.answers.items() if a != before.get(i) or (i, a) not in given
+            }
             self._take(new, form, form == run.audit, is_newest=seen is not None)
             self._seen[form.name] = filled.answers
 
     def faults(self, form: Path) -> list[UdaError]:
         """One for each row that cannot be used, and that stays in its file."""
         return list(self._filled.get(form, EMPTY).faults.values())
-
-    def outdated(self, form: Path) -> dict[str, str]:
-        """The newest answer to each image for which this form holds an older one."""
-        newest, filled = self.record.answers, self._filled.get(form, EMPTY)
-        return {
-            i: newest[i] for i, own in filled.answers.items() if own and newest.get(i, own) != own
-        }
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -113,15 +109,30 @@ class Answers:
         self.record = self.record.plus(made)
         return [entry.id for entry in made]
 
-    def take_audit(self, table: Path) -> None:
-        """A copy of audit.csv, or a download. Nothing is taken from one that has a fault."""
-        filled = self._read(table, True, {})
-        if filled.faults:
-            raise UdaError(listing(list(filled.faults.values())))
-        self._take(filled.answers, table, True, is_newest=True)
+    def take_audit(self, table: Path) -> list[UdaError]:
+        """A copy of audit.csv, or a download. Returns why some of its rows were left out.
 
-    def inherit(self, records: Iterable[Record]) -> None:
-        self.record = self.record.plus(entry for own in records for entry in own.entries)
+        Nothing is taken from one that has a slip in it.
+        """
+        answers, found = self._read(table, True, {})
+        faults = list(found.values())
+        if faults and not (answers and all(isinstance(own, CannotMeasure) for own in faults)):
+            raise UdaError(listing(faults))
+        newest = {image: self.record.newest(image, own) for image, own in answers.items()}
+        self._take(newest, table, True, is_newest=True)
+        return faults + [
+            CannotMeasure(
+                f"{table}: you have since corrected {self.paths[self.contents.index(image)]} from "
+                f"{own} to {newest[image]}. To go back, write that in {self.run.audit}."
+            )
+            for image, own in answers.items()
+            if own != newest[image]
+        ]
+
+    def as_earlier(self) -> Earlier:
+        found, rows = self.audit(), listed_rows(self.plan, self.contents)
+        audited = rows[: found["answers"] + found["skipped"]]
+        return Earlier(self.plan.passed, [self.contents[row] for row in audited])
 
     def audit(self) -> dict[str, Any]:
         return measure(self.plan, self.record, self._predictions, self.name)
@@ -190,7 +201,7 @@ class Answers:
 
     def _write_forms(self) -> None:
         run, record, contents = self.run, self.record, self.contents
-        if not run.audit.exists():
+        if not run.audit.exists() or not run.audit.stat().st_size:
             blank = ((self.paths[row], "") for row in self.listed)
             write_csv(run.audit, AUDIT_COLUMNS, blank, for_excel=True)
             self._seen[run.audit.name] = {}
@@ -242,6 +253,14 @@ def stored_plan(run: RunFiles) -> tuple[Plan, list[str], list[Entry]]:
 def store_plan(run: RunFiles, plan: Plan, contents: Iterable[str]) -> None:
     write_atomically(run.contents, "".join(contents))
     write_atomically(run.asked, json.dumps(run.read_asked() | {"audit": plan._asdict()}))
+
+
+def hand_down(run: RunFiles, successor: RunFiles) -> "Answers":
+    """Also the answers that `run` was given after its successor had been made."""
+    theirs = Answers(run).record
+    with (own := Answers(successor)).changing():
+        own.record = own.record.plus(theirs.entries)
+    return own
 
 
 def standing(run: RunFiles) -> tuple[dict[str, Any], dict[str, Any] | None]:

@@ -8,17 +8,27 @@ from uda.data.domain import DIGEST_BYTES, Domain
 
 
 class Lineage(NamedTuple):
-    """`salt` fixes the audit's order. Unless it `is_whole`, an ancestor kept no such record."""
+    """`salt` fixes the audit's order. Unless it `is_whole`, some of what it learnt is not known."""
 
     source: frozenset[str] = frozenset()
     answers: frozenset[str] = frozenset()
     salt: str = ""
     is_whole: bool = True
 
-    def after(self, source: Iterable[str], answers: Iterable[str]) -> "Lineage":
-        """Another source gives another order, since it may hold what an audit found to be wrong."""
-        own = frozenset(source)
-        salt = hashlib.sha256("".join(sorted(own)).encode()).hexdigest()[:16] if own else self.salt
+    @property
+    def images(self) -> frozenset[str]:
+        return self.source | self.answers
+
+    def after(
+        self, source: Iterable[str], answers: Iterable[str], target: Iterable[str] = ()
+    ) -> "Lineage":
+        """An image that moves from the target to the source changes the order.
+
+        Or an audit whose mistakes were moved would start again on the images that it had right.
+        """
+        own, salt = frozenset(source), self.salt
+        if own:
+            salt = hashlib.sha256("".join(sorted(own.difference(target))).encode()).hexdigest()[:16]
         return Lineage(self.source | own, self.answers.union(answers), salt, self.is_whole)
 
     def stored(self) -> dict[str, Any]:

@@ -20,9 +20,9 @@ class Plan(NamedTuple):
     """`rows` of predictions.csv are the sample, in its order. One that is `learnt` is a skip.
 
     `learnt` gives the class of each such image of the target, where that is known. Images that are
-    `passed` lie outside of what is sampled: they are the source's, or an audit that was taught has
-    used them up. `findings` are the verdict and reasons without an audit, `predictions` is a hash
-    of their classes, `other` is the class for images of no other, and `place` is where it was made.
+    `passed` lie outside of what is sampled, since an audit that was taught has used them up.
+    `findings` are the verdict and reasons without an audit, `predictions` is a hash of their
+    classes, `other` is the class for images of no other, and `place` is where the run was made.
     """
 
     rows: list[int]
@@ -37,14 +37,20 @@ class Plan(NamedTuple):
     place: str | None = None
 
 
+class Earlier(NamedTuple):
+    """The images that a predecessor's plan `passed`, and those as far as it was `audited`."""
+
+    passed: Collection[str]
+    audited: Collection[str]
+
+
 def random_order(contents: Sequence[str], lineage: Lineage) -> list[int]:
-    """The rows that are not the source's. It depends on no name, place or seed."""
-    copies, keys = Counter[str](), {}
-    for row, image in enumerate(contents):
-        if image not in lineage.source:
-            keys[row] = hashlib.sha256(f"{lineage.salt} {image} {copies[image]}".encode()).digest()
-            copies[image] += 1
-    return sorted(keys, key=keys.__getitem__)
+    """Of the rows. It depends on no name, place or seed."""
+    copies, keys = Counter[str](), []
+    for image in contents:
+        keys.append(hashlib.sha256(f"{lineage.salt} {image} {copies[image]}".encode()).digest())
+        copies[image] += 1
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def set_aside(contents: Sequence[str], lineage: Lineage) -> list[str]:
@@ -52,16 +58,16 @@ def set_aside(contents: Sequence[str], lineage: Lineage) -> list[str]:
 
 
 def draw(
-    contents: Sequence[str], lineage: Lineage, record: Record, passed: Iterable[Collection[str]]
+    contents: Sequence[str], lineage: Lineage, record: Record, earlier: Sequence[Earlier]
 ) -> tuple[list[int], list[str]]:
-    """A plan's `rows` and `passed`. The argument holds what its predecessors' plans passed."""
+    """A plan's `rows` and `passed`."""
     order = random_order(contents, lineage)
     images = list(dict.fromkeys(contents[row] for row in order))
     if not lineage.answers.isdisjoint(images):
         images = _first_third(images)
-    spent = _spent(images, lineage.answers, record, passed)
+    spent = _spent(images, lineage.images, record, earlier)
     rows = leading([row for row in order if contents[row] not in spent], contents, set(images))
-    return rows, sorted((spent | lineage.source).intersection(contents))
+    return rows, sorted(spent.intersection(contents))
 
 
 def leading(order: Sequence[int], contents: Sequence[str], allowed: Collection[str]) -> list[int]:
@@ -88,10 +94,10 @@ def _first_third(order: Iterable[str]) -> list[str]:
 
 
 def _spent(
-    images: Sequence[str], learnt: frozenset[str], record: Record, passed: Iterable[Collection[str]]
+    images: Sequence[str], learnt: frozenset[str], record: Record, earlier: Sequence[Earlier]
 ) -> set[str]:
     """To teach part of an audit uses all of it up: the rest may be what the model had right."""
-    spent = {image for own in passed if not learnt.isdisjoint(own) for image in own}
+    spent = {image for own in earlier if not learnt.isdisjoint(own.passed) for image in own.passed}
     unpicked = {
         image
         for image in learnt.intersection(images)
@@ -100,7 +106,7 @@ def _spent(
         )
     }
     if unpicked & record.drawn - spent:
-        spent |= record.drawn
+        spent |= record.drawn.union(*(own.audited for own in earlier))
     for image in images:  # A copy of an audit may come without its record.
         if image not in unpicked and image not in spent:
             break

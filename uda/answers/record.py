@@ -117,6 +117,16 @@ class Record:
             if (own := [entry for entry in entries if not entry.random])
         }
 
+    @cached_property
+    def ever_given(self) -> set[tuple[str | None, str]]:
+        """Each image with each answer that it has had, also one that no longer holds."""
+        return {(entry.image, entry.answer or "") for entry in self.entries}
+
+    def newest(self, image: str, answer: str) -> str:
+        """An answer that has been corrected once does not come back from an old file."""
+        is_old = answer and (image, answer) in self.ever_given
+        return self.answers.get(image, answer) if is_old else answer
+
     @property
     def precision(self) -> float:
         asked = (entry.precision for entry in reversed(self.entries) if entry.precision)

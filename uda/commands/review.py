@@ -1,6 +1,5 @@
 """`uda review`."""
 
-import itertools
 import threading
 import webbrowser
 from typing import Annotated
@@ -9,8 +8,9 @@ from pydantic import Field
 
 from uda.commands.parsing.options import parse_options, with_folder_as
 from uda.reports.summary import shortened
+from uda.review.auditing import to_successors
 from uda.review.server import listen
-from uda.review.session import Session, hand_down
+from uda.review.session import Session
 from uda.runs.config.fields import Group, Names, Place
 from uda.storage.run_files import RunFiles
 
@@ -25,10 +25,8 @@ class Options(Group):
 
 def run(arguments: list[str]) -> None:
     options = parse_options(with_folder_as("run", arguments), Options)
-    chain = [first := RunFiles(options.run), *(first.successors() if options.latest else ())]
-    for before, after in itertools.pairwise(chain):
-        hand_down(before, after)
-    if (folder := chain[-1].path) != options.run:
+    later = to_successors(RunFiles(options.run)) if options.latest else []
+    if (folder := later[-1].path if later else options.run) != options.run:
         print(f"Going on with the model that you saved, in {shortened(folder)}")
     server, address = listen(Session(folder, options.trust), options.port)
     print(f"Open {address}\nEach answer is saved as you give it. Ctrl+C stops the server.")

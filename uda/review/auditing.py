@@ -1,11 +1,13 @@
 """`uda audit`: read the answers, measure the run, and renew its page. None of it needs torch."""
 
+import itertools
 import logging
 from pathlib import Path
 from typing import Any
 
 from uda.answers.forms import CannotMeasure, listing
-from uda.answers.home import Answers
+from uda.answers.home import Answers, hand_down
+from uda.data.labels.classes import UNKNOWN
 from uda.errors import UdaError, some
 from uda.reports.page import refresh_verdict
 from uda.storage.run_files import RunFiles
@@ -28,18 +30,27 @@ def audit(
         raise UdaError(f"precision={precision}: give a share between 0 and 1, such as 0.95.")
     files.warn_if_superseded()
     own, table = Answers(files), Path(answers or files.audit).expanduser()
+    is_copy = table.resolve() != files.audit.resolve()
     with own.changing():
-        if is_copy := table.resolve() != files.audit.resolve():
-            own.take_audit(table)
+        faults = own.take_audit(table) if is_copy else []
         if precision not in (None, own.record.precision):
             own.add({"precision": precision})
     refresh_verdict(own)
+    to_successors(files)
     given = {own.record.answers.get(own.contents[row], "") for row in own.listed}
-    if others := sorted(given - {"", *own.plan.classes}):
+    if others := sorted(given - {"", UNKNOWN, *own.plan.classes}):
         log.warning(f"These answers are no class of the model: {some(others)}.")
-    if faults := own.faults(files.audit):
+    if faults := faults + own.faults(files.audit):
         message = f"{listing(faults)}\nSuch rows stay in the file, and the other answers count."
         if not is_copy and not all(isinstance(fault, CannotMeasure) for fault in faults):
             raise UdaError(message)
         log.warning(message)
     return own.found
+
+
+def to_successors(run: RunFiles) -> list[RunFiles]:
+    """Pass a run's answers on to the runs that were saved from it, and return those."""
+    later = run.successors()
+    for before, after in itertools.pairwise([run, *later]):
+        refresh_verdict(hand_down(before, after))
+    return later

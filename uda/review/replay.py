@@ -10,8 +10,8 @@ from typing import Any
 from uda.errors import quietly
 from uda.inference.load import load
 from uda.networks.backbones.trust import foreign_names, require_trust
-from uda.review.moving import relocated, runs_root_now
 from uda.runs.config.settings import Settings
+from uda.storage.moving import relocated, runs_root_now
 from uda.storage.run_files import RunFiles
 
 TORCHVISION_TRANSFORM = re.compile(r"torchvision\.transforms\.v2\.[A-Z]\w+")

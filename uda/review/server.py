@@ -10,10 +10,11 @@ from flask import Flask, Response, abort, request
 from pydantic import BaseModel, Field, ValidationError
 from waitress.server import create_server
 
+from uda.answers.home import hand_down
 from uda.data.images.previews import jpeg
 from uda.errors import UdaError
 from uda.reports.summary import shortened
-from uda.review.session import Session, hand_down
+from uda.review.session import Session
 
 log = logging.getLogger(__name__)
 

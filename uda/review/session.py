@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from uda.answers.earlier import is_real
 from uda.answers.forms import listing
-from uda.answers.home import Answers
+from uda.answers.home import Answers, hand_down
 from uda.data import Sample
 from uda.data.images.previews import found_again
 from uda.data.labels.answers import spell
@@ -26,10 +27,10 @@ from uda.errors import UdaError
 from uda.reports.page import answers_in_page, content_of, refresh_verdict, render_page
 from uda.reports.summary import shortened, why_not_repeatable
 from uda.review.learner import Learner
-from uda.review.moving import relocated
 from uda.review.replay import trusted_settings
 from uda.storage.atomic import unwritable, write_atomically
 from uda.storage.checkpoints import read_checkpoint
+from uda.storage.moving import relocated
 from uda.storage.run_files import RunFiles, read_json
 
 Changes = Mapping[int, str]  # By an image's number: a class, or nothing for a skip.
@@ -89,8 +90,10 @@ class Session:
 
     def state(self) -> dict[str, Any]:
         is_live, faults = self.is_live and not self.problem, self.answers.faults(self.run.audit)
+        checks, rows = self._in_page["checks"], self.answers.listed
         return self._in_page | {
-            "size": self.size,
+            "size": max(self.size, sum(1 for _ in takewhile(checks.__contains__, rows))),
+            "measured": self.answers.found["new_accuracy_interval"],
             "unfitted": len(self._unfitted()) if is_live else 0,
             "isLive": is_live,
             "canSave": bool(self.learner),
@@ -178,7 +181,7 @@ class Session:
         if folder.resolve() == self.run.path.resolve():
             raise UdaError("This model has been taught these answers already.")
         self._keep(saved=os.path.relpath(folder.resolve(), self.run.path.resolve()))
-        hand_down(self.run, RunFiles(folder))
+        refresh_verdict(hand_down(self.run, RunFiles(folder)))
         following = Session(folder, self.trust)
         if self.size and not following.size and not with_checks:
             following.check({}, self.size)
@@ -256,13 +259,6 @@ class Session:
 
     def _keep(self, **values: Any) -> None:
         write_atomically(self.run.page_state, json.dumps(self._page_state() | values))
-
-
-def hand_down(run: RunFiles, successor: RunFiles) -> None:
-    """Also the answers that `run` was given after its successor had been made."""
-    theirs = Answers(run).record
-    with (own := Answers(successor)).changing():
-        own.inherit([theirs])
 
 
 def _spelt(name: str, classes: Collection[str], may_add: bool) -> str:

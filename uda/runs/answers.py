@@ -29,11 +29,14 @@ def record_asked(run: RunFiles, samples: Iterable[Sample]) -> None:
 
 
 def answers_about(
-    target: Domain, given: Any, runs_root: Path, options: Mapping[str, Any]
+    target: Domain, given: Any, runs_root: Path, options: Mapping[str, Any], follows: Path | None
 ) -> Domain:
-    """`given` as `read_answers` reads it. A page's paths count from the target's folder."""
+    """`given` as `read_answers` reads it. A page's paths count from the target's folder.
+
+    An answer that has since been corrected, in the file's run or the one it `follows`, gives way.
+    """
     if are_several(given):
-        parts = [answers_about(target, one, runs_root, options) for one in given]
+        parts = [answers_about(target, one, runs_root, options, follows) for one in given]
         return replace(parts[0], samples=[sample for own in parts for sample in own.samples])
     is_file = isinstance(given, str) and os.path.isfile(file := Path(given).expanduser().absolute())
     if not is_file:
@@ -49,10 +52,11 @@ def answers_about(
         records = [_asked_by_position(own, target)]
     if records and not any(_holds(asked, answers) for asked in records):
         answers = replace(answers, samples=_found_again(answers, records, target))
-    if file in (own.review, own.audit):
+    if latest := follows or (own.path if file in (own.review, own.audit) else None):
         with suppress(UdaError, OSError):  # The run is unfinished, or the file is none's.
-            newer = Answers(own).outdated(file)
-            return answers.relabelled(newer.get(s.content.hex(), s.label) for s in answers.samples)
+            record = Answers(RunFiles(latest)).record
+            names = (record.newest(s.content.hex(), s.label or "") for s in answers.samples)
+            return answers.relabelled(names)
     return answers
 
 

@@ -65,8 +65,10 @@ class Job:
 
     @property
     def lineage(self) -> Lineage:
-        own = contents_of(self.task.source), contents_of(self.task.target_labelled)
-        return self.inherited.after(*own)
+        task = self.task
+        return self.inherited.after(
+            *map(contents_of, (task.source, task.target_labelled, task.target))
+        )
 
     @cached_property
     def unasked(self) -> torch.Tensor:

@@ -44,7 +44,7 @@ def load_task(
         with reading_as(shared.for_answers()):
             options = lists.get("target_labelled", {})
             answers = answers_about(
-                task.target, dataset.target_labelled, settings.runs_root, options
+                task.target, dataset.target_labelled, settings.runs_root, options, settings.follows
             )
         task = replace(task, target_labelled=answers)
     inherited = start.known_classes if start and not task.source else []

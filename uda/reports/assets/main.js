@@ -15,6 +15,8 @@ function currentView() {
 
 function render() {
   const name = currentView();
+  const isHeaderOld = data.served && String(state.measured) !== String(data.state.measured);
+  if (isHeaderOld && name === "check" && isChecked() && pending < 2) return showFindings();
   document.querySelectorAll("nav a").forEach((link) => (link.ariaCurrent = link.hash === `#${name}`));
   fill(main, state.faults && note("These rows of your files are kept, but not used:", el("pre", {}, state.faults)), VIEWS[name]());
   if (!dialog.open) focusPicker(main);
@@ -34,8 +36,7 @@ async function carryOut(action, details, meanwhile) {
     const undoing = await ask(action, details);
     if (meanwhile) say("");
     if (details?.undoIn) done[details.undoIn].push(undoing);
-    if (action === "check" && data.served && isChecked()) showFindings();
-    else if (action !== "save") render();
+    if (action !== "save") render();
     return true;
   } catch (error) {
     say(error.message, true);

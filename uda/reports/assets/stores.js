@@ -35,7 +35,7 @@ function askBrowser(action, { changes = {}, size, given = {}, kind = action === 
   const key = (...parts) => ["uda", data.run, ...parts].join(":");
   const stored = (own) => Object.fromEntries(
     data.paths
-      .map((path, id) => [id, localStorage.getItem(key(own, path)) ?? data.state[own][id] ?? null])
+      .map((path, id) => [id, (own === "checks" && data.state.checks[id]) || (localStorage.getItem(key(own, path)) ?? data.state[own][id] ?? null)])
       .filter(([id, name]) => name !== null && isAnswerable(id)),
   );
   const read = () => (state = { answers: stored("answers"), checks: stored("checks"), size: Number(localStorage.getItem(key("size"))) });

@@ -39,13 +39,30 @@ def open_answers(job: Job, result: Mapping[str, Any]) -> Answers:
     record = Record.read(run.answers).plus(e for parent in parents for e in parent.record.entries)
     given = job.task.target_labelled.samples if job.task.target_labelled else ()
     record = record.plus(_entry(s) for s in given if record.answers.get(s.content.hex()) != s.label)
+    record = record.plus(_asked_again(job, record, parents, contents))
     record.write(run.answers)
     source = job.task.source.samples if job.task.source else ()
     known = record.answers | {sample.content.hex(): sample.label for sample in (*source, *given)}
-    learnt = labels_of((lineage.source | lineage.answers).intersection(contents), known)
-    rows, passed = draw(contents, lineage, record, (parent.plan.passed for parent in parents))
+    learnt = labels_of(lineage.images.intersection(contents), known)
+    rows, passed = draw(contents, lineage, record, [parent.as_earlier() for parent in parents])
     store_plan(run, Plan(rows, learnt, passed, is_whole=lineage.is_whole, **own), contents)
     return Answers(run)
+
+
+def _asked_again(
+    job: Job, record: Record, parents: list[Answers], contents: list[str]
+) -> list[Entry]:
+    """An audit's `unknown` cannot judge a class that the model has gained since."""
+    before = {UNKNOWN}.union(*(parent.plan.classes for parent in parents))
+    predicted, given = job.folder.read_predictions()[1], job.lineage.answers
+    ids = tuple(
+        entry.id
+        for image, name in zip(contents, predicted, strict=True)
+        if name not in before and record.answers.get(image) == UNKNOWN and image not in given
+        for entry in record.by_image[image]
+        if entry.random
+    )
+    return [Entry(time=record.after_all(), withdraws=ids, via="a new class")] if ids else []
 
 
 def _entry(given: Sample) -> Entry:
