@@ -25,6 +25,7 @@ from recipe_cases import (
     WEAK,
     Case,
     Data,
+    Images,
     text_features,
 )
 from sklearn.linear_model import LogisticRegression
@@ -33,6 +34,7 @@ from tabulate import tabulate
 from torch import Tensor
 
 from uda.data.benchmarks.papers import SHARED
+from uda.inference.likeness import UNLIKE, strangeness
 from uda.recipe.learning import Outcome, Study, study
 from uda.recipe.task import Task, View
 
@@ -80,7 +82,7 @@ def with_answers(data: Data, case: Case) -> Row:
     theirs, first = script(task, truth, 3), history[0][0]
     is_right = first.predicted == truth
     ranking = 100 * roc_auc_score(is_right, first.confidence) if not is_right.all() else None
-    done, answers = taught(study(task._replace(unasked=task.unasked[:0])), truth, 3)[-1]
+    done, answers = taught(study(task._replace(set_aside=task.set_aside[:0])), truth, 3)[-1]
     return {
         **{f"{BATCH * n} answers": ours[n] for n in (0, 1, 3)},
         **{f"Script, {BATCH * n}": theirs[n] for n in (0, 1, 3)},
@@ -175,7 +177,28 @@ def update(data: Data, case: Case) -> Row:
     later, later_truth = data.task(source, target.only(rows[1::2]))
     outcome, _ = taught(studied := study(task), truth, 3)[-1]
     before, after = updated(studied, outcome, [view.target for view in later.views])
-    return {"Model": percent(before == later_truth), "Updated": percent(after == later_truth)}
+    whole, _ = taught(study(task._replace(set_aside=task.set_aside[:0])), truth, 3)[-1]
+    without = whole.head.logits([view.target for view in saved(later)]).argmax(dim=1)
+    own = {"Model": before, "Updated": after, "Model, none set aside": without}
+    return {name: percent(predicted == later_truth) for name, predicted in own.items()}
+
+
+def likeness(data: Data, case: Case) -> Row:
+    """A model of half of the target, on the other half and on the other kinds of image."""
+    source, target = data.pair(case)
+    rows = np.random.default_rng(0).permutation(len(target.labels))
+    studied = study(data.task(source, target.only(rows[::2]))[0])
+    kept = {f"member {n}": own for n, own in enumerate(studied.statistics(studied.learn()))}
+
+    def are_unlike(images: Images) -> Tensor:
+        own = images.features[: len(saved(studied.task))]
+        return strangeness(torch.cat(own, dim=1), [part.shape[1] for part in own], kept) > UNLIKE
+
+    others = [data.images(own.target) for own in FOREIGN if own.source == case.target]
+    return {
+        "Its own kind, unlike": percent(are_unlike(target.only(rows[1::2]))),
+        "Other kinds, unlike": percent(torch.cat(list(map(are_unlike, others)))),
+    }
 
 
 def names_alone(data: Data, case: Case) -> Row:
@@ -229,6 +252,7 @@ PARTS = {
     "office": lambda data: table("Office-31", protocols, data, OFFICE),
     "wrong_labels": lambda data: table("A tenth wrong", wrong_labels, data, OPEN),
     "update": lambda data: table("Update", update, data, OPEN),
+    "likeness": lambda data: table("Likeness", likeness, data, OPEN),
     "names": lambda data: [table("Task", names_alone, data, cases) for cases in (OPEN, OFFICE)],
     "synthetic": lambda data: table(
         "Rows, classes", synthetic, data, [(3000, 31), (100_000, 31), (50_000, 2000)]

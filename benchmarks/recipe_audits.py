@@ -32,8 +32,8 @@ class User:
         self.truth, self.rng, self.skips = truth, rng, 0.5 * (rng.random() < 0.2)
         self.images = list(map(str, range(len(truth))))
         self.lineage, self.record, self.passed = Lineage(salt=str(rng.random())), Record(), []
-        unasked = torch.tensor(list(map(int, set_aside(self.images, self.lineage))))
-        self.studied = replace(studied, task=studied.task._replace(unasked=unasked))
+        kept = torch.tensor(list(map(int, set_aside(self.images, self.lineage))))
+        self.studied = replace(studied, task=studied.task._replace(set_aside=kept))
         self.answers, self.classes = torch.full_like(truth, -1), list(studied.task.classes)
         self.outcome = self.studied.learn()
 

@@ -190,7 +190,5 @@ class Data(NamedTuple):
         views = [View(ours, theirs, saved=member.saved) for ours, theirs, member in parts]
         names = [*classes, "unknown"] if unknown else classes
         aside = set_aside(list(map(str, range(len(target.labels)))), Lineage())
-        unasked = torch.tensor(list(map(int, aside)))
-        return Task(views, names, numbers(source), unknown=unknown, unasked=unasked), numbers(
-            target
-        )
+        kept = torch.tensor(list(map(int, aside)))
+        return Task(views, names, numbers(source), unknown=unknown, set_aside=kept), numbers(target)

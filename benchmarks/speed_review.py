@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +47,10 @@ def review(scratch: Path, rounds: int = 5, sizes: Sequence[int] = SIZES) -> Iter
         session.wait_until_ready()
         server, address = listen(session)
         threading.Thread(target=server.run, daemon=True).start()
-        opening, refit = _timed(chromium, address, rounds)
+        opening, refit, check = _timed(chromium, address, rounds)
         session.close()
         yield Row(f"`uda review`: a refit, {size:,} images", f"{refit:.2f} s", "", "")
+        yield Row(f"`uda review`: an answer in Check, {size:,} images", f"{check:.2f} s", "", "")
         yield Row(f"`uda review`: opening the page, {size:,} images", f"{opening:.2f} s", "", "")
 
 
@@ -67,7 +69,7 @@ def _run(folder: Path, size: int) -> Path:
     return uda.adapt(folder / "source", folder / "target", settings=settings).folder
 
 
-def _timed(chromium: str, address: str, rounds: int) -> tuple[float, float]:
+def _timed(chromium: str, address: str, rounds: int) -> tuple[float, float, float]:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
 
@@ -83,9 +85,11 @@ def _timed(chromium: str, address: str, rounds: int) -> tuple[float, float]:
                 BATCH,
             )
             refits.append(seconds(lambda: page.evaluate("refit()")))
+        answer = 'n => act("check", {changes: {[data.audit[n]]: predictionOf(data.audit[n])}, size: 200})'
+        checks = [seconds(partial(page.evaluate, answer, number)) for number in range(60)]
         if page.evaluate("data.fits") != rounds:
             raise RuntimeError(f"A refit failed: {page.locator('#notice').inner_text()}")
-    return statistics.median(openings), statistics.median(refits)
+    return statistics.median(openings), statistics.median(refits), statistics.median(checks)
 
 
 if __name__ == "__main__":

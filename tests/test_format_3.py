@@ -60,6 +60,13 @@ def test_a_sound_audit_still_certifies_and_the_run_is_left_as_it_is(in_place):
     assert_predicts("runs/first", "runs/first/predictions.csv")
 
 
+def test_a_taught_run_is_skipped_by_its_run_dir_and_says_that_the_recipe_has_changed(in_place):
+    before = contents(run := f"runs/{SAVED}")
+    said = command("train", "--config-path", run, f"run_dir={run}")
+    assert "finished earlier" in said.out and said.err.count("would give another result") == 1
+    assert before.items() <= contents(run).items()
+
+
 @pytest.mark.parametrize("name", [SAVED, "update"])
 def test_a_false_certificate_does_not_survive(in_place, name):
     run = Path("runs", name)

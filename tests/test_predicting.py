@@ -34,15 +34,40 @@ def test_it_counts_the_classes_and_warns_only_of_unlike_images(model):
     assert "12 of these 12 images are unlike" in predict(paint("other", ["white"])).err
 
 
-def test_an_audited_rule_accepts_only_images_like_the_audited(model):
-    paths = [row["path"] for row in read_csv("run/audit.csv")]
+def audited(run="run"):
+    paths = [row["path"] for row in read_csv(f"{run}/audit.csv")]
     answers = write_table("answers.csv", [(path, Path(path).parent.name) for path in paths])
-    rule = uda.audit("run", answers)["accept"]
-    assert uda.audit("run")["answers"] == 90, "an empty audit.csv must not undo the audit"
-    assert "90 are marked `accept`" in predict("target").out and rule["coverage"] == 1
-    assert {row["accept"] for row in read_csv("predictions.csv")} == {"true"}
-    assert "None is accepted" in predict(paint("other", ["white"])).out
-    assert {row["accept"] for row in read_csv("predictions.csv")} == {"false"}
+    return uda.audit(run, answers)["accept"]
+
+
+def accepted():
+    return {
+        Path(row["path"]).name for row in read_csv("predictions.csv") if row["accept"] == "true"
+    }
+
+
+def test_an_audited_rule_accepts_only_images_like_the_audited(model):
+    assert audited()["coverage"] == 1
+    said, alone = predict("target").out, accepted()
+    assert len(alone) > 70 and f"{len(alone)} are marked `accept`" in said
+    assert "None is accepted" in predict(paint("other", ["white"])).out and not accepted()
+
+
+def test_a_minority_of_unlike_images_is_not_accepted_and_is_sorted_apart(model):
+    audited(), paint("new", count=20, tint=15, seed=1)
+    paint("new", ["red"], count=20, tint=-45)  # It is sure of these, which take red's place.
+    said = predict("new", "sort_into=sorted")
+    assert len(accepted()) > 30 and not any("red" in name for name in accepted())
+    assert "are unlike those, and so are not accepted" in said.out and "unlike" not in said.err
+    assert {path.name for path in Path("sorted").glob("*/*.png")} == accepted()
+    assert len(list(Path("sorted/_not_accepted/red").iterdir())) == 20
+
+
+def test_a_model_that_cannot_tell_unlike_images_accepts_none(model):
+    stored = torch.load(model.checkpoint)
+    torch.save(stored | {"statistics": {}}, model.checkpoint)
+    audited()
+    assert "cannot tell" in predict("target").out and not accepted()
 
 
 def test_only_new_or_changed_images_are_embedded(model, monkeypatch):

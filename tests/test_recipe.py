@@ -44,11 +44,11 @@ def share(is_so):
     return float(is_so.double().mean())
 
 
-def test_a_clear_target_is_classed_and_called_reliable():
+def test_a_clear_target_is_classed_and_still_needs_an_audit():
     task = World().task(each(10), truth := each(30))
     outcome = study(task).learn()
     assert outcome.predicted.equal(truth)
-    assert outcome.findings.verdict == "reliable"
+    assert outcome.findings.verdict == "check"
     assert "not been measured" in " ".join(outcome.findings.verdict_reasons)
 
 
@@ -66,18 +66,18 @@ def test_confidence_ranks_the_predictions():
     assert roc_auc_score(outcome.predicted == truth, outcome.confidence) > 0.75
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_foreign_target_is_never_reliable(seed):
-    task, other = World(2, seed=seed).task(each(20, 2), each(40, 2)), World(2, seed=seed + 100)
-    foreign = other.images(each(40, 2))
-    views = [view._replace(target=rows) for view, rows in zip(task.views, foreign, strict=True)]
-    assert study(task._replace(views=views)).learn().findings.verdict != "reliable"
-
-
-def test_a_collapse_is_not_reliable():
-    studied = study(World().task(each(10), truth := each(30)))
-    assert studied.judge(truth)[0].verdict == "reliable"
-    assert studied.judge(torch.zeros_like(truth))[0].verdict == "check"
+def test_a_target_of_other_things_is_unreliable_until_it_is_taught():
+    task, generator = World(noise=0.3).task(each(20), each(60)), torch.Generator().manual_seed(0)
+    # Far from every source image, and alike in no way that two backbones share.
+    away = [-3 * view.source.mean(dim=0) for view in task.views]
+    rows = [own + torch.randn(240, WIDTH, generator=generator) for own in away]
+    for view in task.views:
+        view.source.add_(2 * view.source.mean(dim=0))
+    studied = study(
+        task._replace(views=[v._replace(target=r) for v, r in zip(task.views, rows, strict=True)])
+    )
+    assert studied.learn().findings.verdict == "unreliable"
+    assert studied.learn(answering(each(60), [0])).findings.verdict == "check"
 
 
 def test_two_images_that_backbones_agree_on_prove_nothing():
@@ -165,7 +165,7 @@ def test_names_stand_in_for_a_source_though_one_lies_near_every_image():
     assert share((second @ F.normalize(names).T).argmax(dim=1) == truth) < 0.6
     outcome = study(Task([View(first), View(second, names=names)], world.names)).learn()
     assert outcome.predicted.equal(truth)
-    assert outcome.findings[:3] == ("check", None, None)
+    assert outcome.findings.verdict == "check"
 
 
 @pytest.mark.parametrize(("has_statistics", "shift"), [(True, 0.3), (True, 1.2), (False, 0.3)])
@@ -180,7 +180,7 @@ def test_an_update_keeps_what_was_taught(has_statistics, shift):
     ]
     update = study(Task(views, world.names, earlier=outcome.head.logits(list(later))))
     assert update.learn().predicted.equal(truth)
-    assert update.learn().findings[:3] == ("check", None, None)
+    assert update.learn().findings.verdict == "check"
 
 
 @pytest.mark.parametrize("truth", [[2], [1, 1], [3] * 30, [0, 2] * 15])
@@ -196,7 +196,6 @@ def test_identical_images_give_finite_results():
     studied = study(Task([View(rows, rows)] * 2, ["a", "b"], each(4, 2)))
     outcome = studied.learn(answering(each(4, 2), [0, 1]))
     assert outcome.confidence.isfinite().all()
-    assert outcome.findings.verdict != "reliable"
 
 
 def test_a_large_target_learns_from_answers_outside_its_sample(monkeypatch):
@@ -215,3 +214,19 @@ def test_the_order_of_the_rows_changes_nothing():
     turned, answers = Task(views, task.classes, task.labels.flip(0)), answering(truth, range(6))
     first, second = study(task).learn(answers), study(turned).learn(answers.flip(0))
     torch.testing.assert_close(first.beliefs, second.beliefs.flip(0), atol=0.01, rtol=0)
+
+
+def test_a_taught_head_does_no_better_on_the_rows_set_aside_than_on_new_ones():
+    generator, gaps = torch.Generator().manual_seed(0), []
+    for _ in range(6):
+        centres, truth = 0.16 * torch.randn(4, 200, generator=generator), torch.arange(2280) % 4
+        rows = centres[truth] + torch.randn(2280, 200, generator=generator)
+        source, target, new = rows.split([40, 240, 2000])
+        # Only a consulted backbone tells the classes well, and new images never reach it.
+        told = torch.eye(4)[truth] + 0.2 * torch.randn(2280, 4, generator=generator)
+        views = [View(target, source), View(told[40:280], told[:40], saved=False)]
+        task = Task(views, list("abcd"), truth[:40], set_aside=torch.arange(80))
+        outcome = study(task).learn(truth[40:280].where(torch.arange(240) >= 210, -1))
+        own = (outcome.predicted == truth[40:280])[:80].double().mean()
+        gaps.append(own - (outcome.head.logits([new]).argmax(dim=1) == truth[280:]).double().mean())
+    assert abs(sum(gaps) / 6) < 0.05

@@ -51,10 +51,10 @@ def test_the_command_and_python_both_default_to_best_and_make_one_run():
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_a_muddled_target_is_not_reliable_and_says_how_to_measure_it(recipe):
+def test_a_muddled_target_needs_checking_and_says_how_to_measure_it(recipe):
     assert run(recipe=recipe).result["target_accuracy"] == 1
     muddled = run(paint("a", noise=250, count=20), paint("b", noise=250, seed=1), recipe).result
-    assert muddled["target_accuracy"] < 0.8 and muddled["verdict"] != "reliable"
+    assert muddled["target_accuracy"] < 0.8 and muddled["verdict"] == "check"
     assert "audit" in " ".join(muddled["verdict_reasons"])
 
 

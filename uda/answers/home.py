@@ -16,6 +16,7 @@ from uda.answers.audit import Predictions, conclusion, listed_rows, measure
 from uda.answers.forms import (
     AUDIT_COLUMNS,
     REVIEW_COLUMNS,
+    SKIPPED,
     CannotMeasure,
     Filled,
     Places,
@@ -74,6 +75,10 @@ class Answers:
             }
             self._take(new, form, form == run.audit, is_newest=seen is not None)
             self._seen[form.name] = filled.answers
+
+    def is_open(self, image: str) -> bool:
+        """Whether the review may ask about it: it is not learnt from, nor was it skipped."""
+        return image not in self.plan.learnt and self.record.to_teach.get(image) != SKIPPED
 
     def faults(self, form: Path) -> list[UdaError]:
         """One for each row that cannot be used, and that stays in its file."""

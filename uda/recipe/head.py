@@ -46,13 +46,18 @@ class HeadFitter:
         self.pool, self.cross = pool, weights * cross
         self.gram = _gram(pool) + _gram(source, weights[labels, None])
 
-    def fit(self, beliefs: Tensor, taught: Tensor, answers: Tensor) -> Head:
-        """`beliefs` [p, K] are the pool's, and `answers` [a] the classes of `taught` [a, d]."""
+    def fit(self, beliefs: Tensor, taught: Tensor, answers: Tensor, apart: Tensor) -> Head:
+        """`beliefs` [p, K] are the pool's, and `answers` [a] the classes of `taught` [a, d].
+
+        It is not fitted to the pool's rows that are `apart` [p].
+        """
+        pool, beliefs = self.pool[~apart], beliefs[~apart]
         # Squared, so that a head too small to follow every belief still keeps the likeliest class.
-        cross = self.cross + _with_one(self.pool).T @ F.normalize(beliefs.square(), p=1)
+        cross = self.cross + _with_one(pool).T @ F.normalize(beliefs.square(), p=1)
         cross.index_add_(1, answers, _with_one(taught).T, alpha=ANSWER_WEIGHT)
-        head = _solve(self.gram + ANSWER_WEIGHT * _gram(taught), cross, RIDGE)
-        scale = _scale(F.linear(self.pool, *head), float(beliefs.amax(dim=1).mean()))
+        gram = self.gram - _gram(self.pool[apart]) + ANSWER_WEIGHT * _gram(taught)
+        head = _solve(gram, cross, RIDGE)
+        scale = _scale(F.linear(pool, *head), float(beliefs.amax(dim=1).mean()))
         return Head(scale * head.weight, scale * head.bias)
 
 

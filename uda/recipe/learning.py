@@ -68,7 +68,9 @@ class Study:
         taught = side_by_side([rows[answered] for rows in targets])
         taught = torch.cat([taught, self.fitter.pool[len(self.rows) :]])
         fell_back = self.fell_back and not len(labels)
-        head = self.source_only if fell_back else self.fitter.fit(beliefs, taught, labels)
+        # Answers spread through the pool, so a head does better on its rows than on new images.
+        apart = self._is_set_aside & bool(len(labels))
+        head = self.source_only if fell_back else self.fitter.fit(beliefs, taught, labels, apart)
         everywhere = head.logits(targets).softmax(dim=1)
         confidence, predicted = everywhere.max(dim=1)
         everywhere[self.rows] = beliefs[: len(self.rows)]
@@ -97,6 +99,11 @@ class Study:
             for source, pool in zip(self.source.features, self.pool, strict=True)
         ]
 
+    @property
+    def _is_set_aside(self) -> Tensor:
+        """For each of the pool [p]."""
+        return F.pad(torch.isin(self.rows, self.task.set_aside), (0, len(self.task.outside_labels)))
+
     def _placed(self, answers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The answered target rows, and the place in the pool and class of every labelled image.
 
@@ -119,7 +126,7 @@ class Study:
 
     def _review(self, beliefs: Tensor, places: Tensor) -> list[int]:
         copies = self.pool[0].unique(dim=0, return_inverse=True)[1]
-        barred = torch.isin(self.rows, self.task.unasked).nonzero().squeeze(1)
+        barred = self._is_set_aside.nonzero().squeeze(1)
         order = review_order(self.prior.kernels.sum(dim=0), beliefs, places, copies, barred)
         return self.rows[order].tolist()
 

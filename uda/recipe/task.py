@@ -31,7 +31,7 @@ class Task(NamedTuple):
     """`labels` [m] and `outside_labels` [o] are class numbers, and `groups` [m] numbers sources.
 
     With `unknown`, the last class is for images of no other. `earlier` [n, K] are the logits of an
-    earlier model, with −inf for a class that it lacks. The review omits the rows `unasked` [u].
+    earlier model, with −inf for a class that it lacks. The rows `set_aside` [u] are the audit's.
     """
 
     views: Sequence[View]
@@ -41,4 +41,4 @@ class Task(NamedTuple):
     outside_labels: Tensor = NO_ROWS
     unknown: bool = False
     earlier: Tensor | None = None
-    unasked: Tensor = NO_ROWS
+    set_aside: Tensor = NO_ROWS

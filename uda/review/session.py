@@ -166,7 +166,7 @@ class Session:
             "counts": [counts[name] for name in numbers],
             "predicted": [numbers[name] for name in names],
             "confidence": [round(confidence, 4) for _, confidence in found],
-            "questions": [rows[image] for image in fit.questions if image in rows],
+            "questions": [rows[i] for i in fit.questions if i in rows and self.answers.is_open(i)],
         }
         self.fitted, self.fits = labels, self.fits + 1
 

@@ -1,6 +1,7 @@
 """A run's folder: who may write to it, and whether it belongs to these settings."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,8 @@ from uda.runs.config.identity import Identity, differences
 from uda.storage import upgrade
 from uda.storage.atomic import PARTIAL, make_folder, unwritable, write_atomically
 from uda.storage.run_files import RunFiles, read_json
+
+log = logging.getLogger(__name__)
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
 LOCK_PATIENCE_SECONDS = 6
@@ -88,6 +91,11 @@ class RunFolder(RunFiles):
             listing = "".join(f"  {change}\n" for change in changes)
             raise UdaError(
                 f"{subject} a different run:\n{listing}Restore these, or choose another run_dir."
+            )
+        if upgrade.version_of(stored) == 3 and stored.get("recipe") != self.identity.get("recipe"):
+            log.warning(
+                f"{run.path} comes from an earlier release. This one would give another result, "
+                "in a new run_dir: a taught model leaves a third of the target to the audit."
             )
         self.identity = stored
 

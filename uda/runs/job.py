@@ -57,25 +57,21 @@ class Job:
         return replace(self.task, source=source, target=target or self.task.target)
 
     @cached_property
-    def inherited(self) -> Lineage:
-        """What the model that it starts from has learnt from."""
-        if self.start and self.start.learnt_from:
-            return Lineage.from_stored(self.start.learnt_from)
-        return earlier.lineage_of(path) if (path := self.settings.start_from) else Lineage()
-
-    @property
     def lineage(self) -> Lineage:
-        task = self.task
-        return self.inherited.after(
-            *map(contents_of, (task.source, task.target_labelled, task.target))
-        )
+        """What its model will have learnt from, with the one that it starts from."""
+        before, task = Lineage(), self.task
+        if self.start and self.start.learnt_from:
+            before = Lineage.from_stored(self.start.learnt_from)
+        elif self.settings.start_from:
+            before = earlier.lineage_of(self.settings.start_from)
+        return before.after(*map(contents_of, (task.source, task.target_labelled, task.target)))
 
     @cached_property
-    def unasked(self) -> torch.Tensor:
-        """The rows of the `ordered` target that are kept for the audit, or learnt from before."""
-        contents, lineage = contents_of(self.ordered.target), self.lineage
-        barred = lineage.source.union(self.inherited.answers, set_aside(contents, lineage))
-        return torch.tensor([image in barred for image in contents]).nonzero().squeeze(1)
+    def set_aside(self) -> torch.Tensor:
+        """The rows of the `ordered` target that are kept for the audit."""
+        contents = contents_of(self.ordered.target)
+        kept = set(set_aside(contents, self.lineage))
+        return torch.tensor([image in kept for image in contents]).nonzero().squeeze(1)
 
     @property
     def recalled(self) -> Model | None:

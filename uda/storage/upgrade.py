@@ -81,6 +81,8 @@ def identity(stored: Mapping[str, Any], its_config: Mapping[str, Any] | None = N
 
 def comparable(today: Mapping[str, Any], stored: Mapping[str, Any]) -> Stored:
     """Today's identity, without what a stored one of an older format could not record."""
+    if version_of(stored) == 3 and "recipe" in stored.keys() & today.keys():
+        return {**today, "recipe": stored["recipe"]}
     unrecorded = ["recipe"] if has_other_defaults(stored) else []
     if version_of(stored) == 1:
         unrecorded += ["method._target_", "method.code", "embedding"]

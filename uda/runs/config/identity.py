@@ -29,7 +29,8 @@ TRAINING_SETTINGS = {
     "dataset": ("batch_size", "steps_per_epoch", "epoch_over", "flip", "holdout"),
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
-RECIPE_VERSION = 3  # Raise it when the recipe gives other predictions.
+# Raise one when the recipe gives other predictions: without answers, or with them.
+RECIPE_VERSION, TAUGHT_RECIPE_VERSION = 3, 4
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:
@@ -66,6 +67,8 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "estimate": settings.estimate and (" + ".join(map(_network, consulted)) or True),
     }
     identity |= {key: value for key, value in where_set.items() if value}
+    if settings.method.is_recipe and task.target_labelled:
+        identity["recipe"] = TAUGHT_RECIPE_VERSION
     if settings.backbone.frozen and not settings.backbone.is_cached:
         identity["backbone.cache_features"] = False
     identity |= {f"data.{name}": _fingerprint(domain) for name, domain in task.splits.items()}

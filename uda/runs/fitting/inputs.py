@@ -63,7 +63,7 @@ def recipe_task(
         outside_labels=outside.labels if outside else NO_ROWS,
         unknown=job.settings.dataset.unknown,
         earlier=logits_of(job.recalled, target, classes) if job.recalled else None,
-        unasked=job.unasked,
+        set_aside=job.set_aside,
     )
     return task, list(views)
 

@@ -35,9 +35,7 @@ def write_questions(
 ) -> dict[str, Any]:
     """Returns what the page needs. A file that may hold answers by now is left as it is."""
     predictions, samples = details["predictions"], splits["target"].domain.samples
-    review = [
-        row for row in review if answers.record.to_teach.get(samples[row].content.hex()) != ""
-    ]
+    review = [row for row in review if answers.is_open(samples[row].content.hex())]
     shown: dict[str, Any] = {
         "review": _write_review(job, splits, predictions, review),
         "decoding": asdict(samples[0].decoding),

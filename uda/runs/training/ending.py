@@ -43,7 +43,7 @@ def end_training(job: Job, method: Method, source_only: Method | None) -> Ending
         statistics |= dict(zip(keys, studied.statistics(studied.learn(answers)), strict=True))
         suspects = studied.suspects
     else:
-        review = _least_sure(target, answers, job.unasked)
+        review = _least_sure(target, answers, job.set_aside)
     method.stored_extras = {"has_unknown": method.data.has_unknown, "statistics": statistics}
     method.stored_extras["learnt_from"] = job.lineage.stored()
     source = None
@@ -70,7 +70,7 @@ def _outputs_of(model: Method, method: Method) -> OutputsFor:
     return functools.cache(lambda name: model.evaluate(method.data.splits[name].inputs))
 
 
-def _least_sure(target: Outputs, answers: Tensor, unasked: Tensor) -> list[int]:
+def _least_sure(target: Outputs, answers: Tensor, set_aside: Tensor) -> list[int]:
     """The rows to review, by the model's own doubt."""
     rows = sample_rows(len(answers), POOL)
     features = F.normalize(target.features[rows] - target.features[rows].mean(dim=0))
@@ -79,7 +79,7 @@ def _least_sure(target: Outputs, answers: Tensor, unasked: Tensor) -> list[int]:
         target.logits[rows].softmax(dim=1),
         features.unique(dim=0, return_inverse=True)[1],
     )
-    barred = torch.isin(rows, unasked).nonzero().squeeze(1)
+    barred = torch.isin(rows, set_aside).nonzero().squeeze(1)
     return rows[review_order(features @ features.T, beliefs, answered, copies, barred)].tolist()
 
 
