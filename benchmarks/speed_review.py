@@ -85,7 +85,7 @@ def _timed(chromium: str, address: str, rounds: int) -> tuple[float, float, floa
                 BATCH,
             )
             refits.append(seconds(lambda: page.evaluate("refit()")))
-        answer = 'n => act("check", {changes: {[data.audit[n]]: predictionOf(data.audit[n])}, size: 200})'
+        answer = 'n => act("check", {changes: {[data.audit[n]]: data.classes[0]}, size: 200})'
         checks = [seconds(partial(page.evaluate, answer, number)) for number in range(60)]
         if page.evaluate("data.fits") != rounds:
             raise RuntimeError(f"A refit failed: {page.locator('#notice').inner_text()}")
