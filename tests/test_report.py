@@ -284,7 +284,7 @@ def test_the_page_is_self_contained_and_names_stay_text(own_domains):
     assert command("report", folder).err == ""
     page = Page((folder / "report.html").read_text())
     assert all(name in page.text for name in names.values())
-    assert [tag for tag, _ in page.tags].count("script") == 2, "the page's data and its script"
+    assert [tag for tag, _ in page.tags].count("script") == 3, "its data, its checks and its code"
     sources = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
     assert sources and all(re.match("data:image/png;base64,", source) for source in sources)
     data = page_data(folder)

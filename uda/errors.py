@@ -1,10 +1,8 @@
 """Failures that are not bugs, and so end in a message instead of a traceback."""
 
 import difflib
-import logging
 import signal
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 # submitit announces a preemption or a time limit with SIGUSR2.
 STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
@@ -48,15 +46,3 @@ def did_you_mean(name: str, known: Iterable[str], prefix: str = "", at_least: fl
     """A sentence to end a message with, after a space, or nothing if no name is near enough."""
     close = nearest(name, known, at_least)
     return f" Did you mean {prefix}{close}?" if close else ""
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """For a reading that may be thrown away."""
-    logger = logging.getLogger("uda")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -14,7 +14,8 @@ from uda.answers.record import Entry, changed_at, id_of
 from uda.data.custom import read_domain
 from uda.data.domain import DIGEST_BYTES, Sample
 from uda.data.labels.classes import UNKNOWN
-from uda.errors import UdaError, quietly
+from uda.errors import UdaError
+from uda.messages import quietly
 from uda.storage.atomic import encode
 from uda.storage.moving import relocated
 from uda.storage.run_files import RunFiles, read_json

@@ -13,7 +13,8 @@ from uda.data.labels.names import folded
 from uda.data.labels.spellings import MARKS
 from uda.data.readers.options import Reading
 from uda.data.readers.tables import read_rows
-from uda.errors import UdaError, quietly
+from uda.errors import UdaError
+from uda.messages import quietly
 from uda.storage.csv_files import read_csv, unescaped, write_csv
 
 SKIPPED = ""

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import os
 import uuid
 from collections.abc import Iterable
@@ -12,9 +11,8 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
+from uda.messages import log
 from uda.storage.atomic import unwritable
-
-log = logging.getLogger(__name__)
 
 PAGE = "page"
 DEFAULT_PRECISION = 0.95

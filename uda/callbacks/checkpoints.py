@@ -1,6 +1,5 @@
 """When to save: by the clock, when a signal asks the run to stop, and at the end."""
 
-import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,8 +11,7 @@ from uda.callbacks.protocols import Evaluable
 from uda.callbacks.steps import ends_epoch, ends_step
 from uda.callbacks.stopping import StopOnSignal
 from uda.errors import Stopped
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 
 class Checkpoints(StopOnSignal):

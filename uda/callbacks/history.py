@@ -2,7 +2,6 @@
 
 import csv
 import io
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,8 @@ from lightning import Callback
 from lightning.pytorch.loggers import Logger
 
 from uda.errors import UdaError
+from uda.messages import log
 from uda.storage.atomic import write_atomically
-
-log = logging.getLogger(__name__)
 
 
 class History(Logger, Callback):

@@ -5,6 +5,8 @@ import logging
 import os
 import sys
 
+from uda.messages import log
+
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -14,9 +16,8 @@ class _Handler(logging.Handler):
 
 def configure_console() -> None:
     """Only the first rank speaks, since all would say the same."""
-    logger = logging.getLogger("uda")
-    logger.handlers, logger.propagate = [_Handler()], False
-    logger.setLevel(logging.INFO if is_first_rank() else logging.ERROR)
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(logging.INFO if is_first_rank() else logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
 

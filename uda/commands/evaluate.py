@@ -1,7 +1,6 @@
 """`uda evaluate`."""
 
 import json
-import logging
 from pathlib import Path
 
 from tabulate import tabulate
@@ -12,11 +11,10 @@ from uda.commands.processes.tuning import tune_process
 from uda.data import Task, read_domain
 from uda.data.summary import describe
 from uda.inference.evaluate import score
+from uda.messages import log
 from uda.runs.config.fields import Place
 from uda.storage.atomic import write_atomically
 from uda.storage.overwriting import refuse_overwriting
-
-log = logging.getLogger(__name__)
 
 
 class Options(ImageOptions):

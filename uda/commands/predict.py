@@ -1,6 +1,5 @@
 """`uda predict`."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp
 from uda.inference.sorting import APART, Sorter, check_sortable
 from uda.inference.tally import Tally, accept_rule
+from uda.messages import log
 from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
@@ -27,8 +27,6 @@ from uda.runs.devices import Placement, place
 from uda.storage.csv_files import write_csv
 from uda.storage.overwriting import refuse_overwriting
 from uda.storage.run_files import RunFiles
-
-log = logging.getLogger(__name__)
 
 
 class Options(ImageOptions):

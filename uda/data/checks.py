@@ -1,6 +1,5 @@
 """A task, checked before training: every image can be read, and the classes match."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +21,7 @@ from uda.data.labels.names import simplified
 from uda.data.readers.feature_files import feature_width
 from uda.data.summary import describe, warn_of_oddities
 from uda.errors import UdaError
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 
 def check_task(

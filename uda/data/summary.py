@@ -1,6 +1,5 @@
 """What was read, and what in it looks like a mistake."""
 
-import logging
 import os
 import re
 from collections import Counter, defaultdict
@@ -8,8 +7,7 @@ from collections import Counter, defaultdict
 from uda.data.domain import Domain, Task
 from uda.data.labels.spellings import NO_CLASS, near_duplicates
 from uda.errors import some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 SMALL_CLASS = 5
 SHOWN_CLASSES = 40

@@ -1,6 +1,5 @@
 """Near copies of images, such as those saved again or resized, found by their features."""
 
-import logging
 import math
 from collections.abc import Mapping
 
@@ -11,8 +10,7 @@ from torch import Tensor
 from uda.data.domain import Domain, Task
 from uda.data.summary import HARMFUL_OVERLAPS
 from uda.errors import some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 # Cosine distances, chosen on DINOv2's features of products, cells and cracks.
 NEAR, ALIKE, CLEAR_RATIO = 0.1, 0.02, 1 / 3

@@ -1,7 +1,6 @@
 """Which precision a run's cached features are computed in."""
 
 import heapq
-import logging
 from collections.abc import Sequence
 from typing import Literal
 
@@ -14,12 +13,11 @@ from uda.data.domain import Domain
 from uda.errors import UdaError
 from uda.features.cache import FeatureCache
 from uda.features.views import View
+from uda.messages import log
 from uda.networks.backbones.engines import automatic_embedding
 from uda.networks.backbones.streams import MIN_WEIGHTS
 from uda.networks.backbones.weights import first_line
 from uda.storage.cache_space import CacheSpace
-
-log = logging.getLogger(__name__)
 
 PROBES_PER_DOMAIN, MIN_COSINE = 2, 0.96
 

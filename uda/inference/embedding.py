@@ -1,6 +1,5 @@
 """Images as features, read and cached as a run would, for `uda embed` and `Model.embed`."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,9 +13,8 @@ from uda.data.readers.feature_files import FeatureRow, write_feature_file
 from uda.errors import UdaError
 from uda.features.cache import FeatureCache
 from uda.features.views import View
+from uda.messages import log
 from uda.storage.cache_space import CacheSpace
-
-log = logging.getLogger(__name__)
 
 
 def readable(

@@ -1,6 +1,5 @@
 """A saved model's scores on labelled images."""
 
-import logging
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,7 @@ from uda.errors import UdaError, some
 from uda.evaluation import metrics
 from uda.inference.load import load
 from uda.inference.model import Model
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 
 def evaluate(

@@ -1,6 +1,5 @@
 """What a method adds to a Lightning checkpoint, so that the file is complete in itself."""
 
-import logging
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from functools import cached_property
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from uda.data.batches.transforms import Preprocessing
 from uda.data.images.decoding import Decoding
 from uda.errors import UdaError
+from uda.messages import log
 from uda.networks import Backbone, Head, head_layers
 from uda.networks.backbones.backbone import without_paths
 from uda.networks.backbones.omitted_weights import omits_weights, whole_state
@@ -21,8 +21,6 @@ from uda.networks.backbones.trust import foreign_names, require_trust
 from uda.networks.model_record import model_record
 from uda.networks.traced_head import trace
 from uda.storage.checkpoints import read_checkpoint
-
-log = logging.getLogger(__name__)
 
 BackboneLike = Backbone | nn.Module | Mapping[str, Any]
 

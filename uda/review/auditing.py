@@ -1,7 +1,6 @@
 """`uda audit`: read the answers, measure the run, and renew its page. None of it needs torch."""
 
 import itertools
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,9 @@ from uda.answers.forms import CannotMeasure, listing
 from uda.answers.home import Answers, hand_down
 from uda.data.labels.classes import UNKNOWN
 from uda.errors import UdaError, some
+from uda.messages import log
 from uda.reports.page import refresh_verdict
 from uda.storage.run_files import RunFiles
-
-log = logging.getLogger(__name__)
 
 
 def audit(

@@ -9,7 +9,8 @@ import torch
 
 from uda.answers.lineage import contents_of
 from uda.data import Sample
-from uda.errors import UdaError, quietly
+from uda.errors import UdaError
+from uda.messages import quietly
 from uda.reports.files import write_page
 from uda.review.replay import with_answers
 from uda.runs.answers import record_asked

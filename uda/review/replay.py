@@ -7,8 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from uda.errors import quietly
 from uda.inference.load import load
+from uda.messages import quietly
 from uda.networks.backbones.trust import foreign_names, require_trust
 from uda.runs.config.settings import Settings
 from uda.storage.moving import relocated, runs_root_now

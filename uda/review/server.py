@@ -13,10 +13,9 @@ from waitress.server import create_server
 from uda.answers.home import hand_down
 from uda.data.images.previews import jpeg
 from uda.errors import UdaError
+from uda.messages import log
 from uda.reports.summary import shortened
 from uda.review.session import Session
-
-log = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 2**20

@@ -40,7 +40,7 @@ class Session:
     """It is not for several threads at once, but for `page` and `image`."""
 
     def __init__(self, folder: Path, trust: Collection[str] = ()) -> None:
-        self.run = run = RunFiles(folder)
+        self.run = run = RunFiles(folder.absolute())
         if not run.result.exists():
             raise UdaError(f"{folder} is not a finished run. Give the folder of its result.json.")
         self.trust, self.details = trust, read_checkpoint(run.diagnostics)

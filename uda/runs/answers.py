@@ -17,7 +17,8 @@ from uda.data.domain import Domain, Sample
 from uda.data.labels.answers import read_answers
 from uda.data.readers.options import shared_reading
 from uda.data.readers.tables import read_rows
-from uda.errors import UdaError, quietly
+from uda.errors import UdaError
+from uda.messages import quietly
 from uda.storage.atomic import write_atomically
 from uda.storage.run_files import RunFiles
 

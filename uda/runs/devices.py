@@ -1,17 +1,16 @@
 """Which process this is among those of a run, and on what it computes."""
 
-import logging
 import os
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from uda.errors import UdaError
+from uda.messages import log
 from uda.runs.config.groups import TrainerSettings
 
 if TYPE_CHECKING:
     import torch
 
-log = logging.getLogger(__name__)
 
 Launcher = Literal["torchrun", "srun"]
 RANK_VARIABLES = {"torchrun": "RANK", "srun": "SLURM_PROCID"}

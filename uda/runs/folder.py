@@ -1,7 +1,6 @@
 """A run's folder: who may write to it, and whether it belongs to these settings."""
 
 import json
-import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -13,14 +12,13 @@ import yaml
 from filelock import FileLock, Timeout
 
 from uda.errors import UdaError
+from uda.messages import log
 from uda.runs.config.compose import escaped
 from uda.runs.config.groups import MethodSettings
 from uda.runs.config.identity import Identity, differences
 from uda.storage import upgrade
 from uda.storage.atomic import PARTIAL, make_folder, unwritable, write_atomically
 from uda.storage.run_files import RunFiles, read_json
-
-log = logging.getLogger(__name__)
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
 LOCK_PATIENCE_SECONDS = 6

@@ -1,6 +1,5 @@
 """What a run that is fitted and a run that is trained have in common."""
 
-import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,13 +21,12 @@ from uda.features.copies import warn_of_copies
 from uda.features.precision import choose_embedding
 from uda.features.views import Frozen, View
 from uda.inference.model import Model
+from uda.messages import log
 from uda.runs.config.identity import settings_used, short_hash
 from uda.runs.config.settings import Settings
 from uda.runs.devices import Placement
 from uda.runs.folder import RunFolder
 from uda.storage.cache_space import CacheSpace
-
-log = logging.getLogger(__name__)
 
 
 @dataclass

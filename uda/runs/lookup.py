@@ -1,6 +1,5 @@
 """Finding a run's folder: the one that is named, a stored run that is the same, or a new one."""
 
-import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from uda.data.domain import Task
 from uda.data.readers.feature_files import feature_width
 from uda.data.summary import describe
-from uda.errors import UdaError, quietly
+from uda.errors import UdaError
+from uda.messages import log, quietly
 from uda.runs.config.as_begun import as_begun
 from uda.runs.config.groups import name_of
 from uda.runs.config.identity import Identity, differences, identify, short_hash
@@ -22,8 +22,6 @@ from uda.storage.run_files import RunFiles, read_json
 
 if TYPE_CHECKING:
     from uda.inference.model import Model
-
-log = logging.getLogger(__name__)
 
 
 class Found(NamedTuple):

@@ -2,7 +2,6 @@
 
 import csv
 import filecmp
-import logging
 import os
 import re
 from collections.abc import Mapping
@@ -11,13 +10,12 @@ from typing import Any
 
 from uda.data import Domain
 from uda.errors import UdaError
+from uda.messages import log
 from uda.runs.answers import record_asked
 from uda.runs.folder import RunFolder
 from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import read_csv, write_csv
 from uda.storage.run_files import is_intact, read_json
-
-log = logging.getLogger(__name__)
 
 
 def is_whole(folder: RunFolder, with_model: bool = True) -> bool:

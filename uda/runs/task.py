@@ -1,6 +1,5 @@
 """From the dataset's settings to a checked task."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -10,13 +9,12 @@ from uda.data.checks import check_task
 from uda.data.images.decoding import Decoding
 from uda.data.labels.class_map import apply_class_map
 from uda.data.readers.options import Reading, SharedOptions, reading_as
+from uda.messages import log
 from uda.runs.answers import answers_about
 from uda.runs.config.settings import Settings
 
 if TYPE_CHECKING:
     from uda.inference.model import Model
-
-log = logging.getLogger(__name__)
 
 
 def load_task(

@@ -1,7 +1,6 @@
 """Weights & Biases: one run per job, continued on resume, and never a reason to stop training."""
 
 import hashlib
-import logging
 import os
 import shlex
 import uuid
@@ -12,11 +11,10 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
+from uda.messages import log
 from uda.runs.config.groups import LoggerSettings
 from uda.runs.run import Figures
 from uda.storage.atomic import encode, write_atomically
-
-log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 30
 FINISH_SECONDS = 60  # A third of the notice that the Slurm launcher asks for before a requeue.

@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import json
-import logging
 import os
 import shlex
 import zipfile
@@ -15,10 +14,9 @@ from typing import Any
 import yaml
 
 from uda.errors import UdaError
+from uda.messages import log
 from uda.storage import upgrade
 from uda.storage.csv_files import read_csv, unescaped
-
-log = logging.getLogger(__name__)
 
 Curves = dict[str, tuple[list[int], list[float]]]
 _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # Ten times as fast, where built.

@@ -1,7 +1,6 @@
 """A sweep's tasks and summary. Jobs may run elsewhere, so each leaves its outcome in a file."""
 
 import json
-import logging
 import math
 import shlex
 import sys
@@ -21,9 +20,8 @@ from uda.commands.parsing.overrides import literal
 from uda.commands.processes.parallel import leading, make_plan
 from uda.errors import UdaError
 from uda.evaluation.objectives import require_label_free
+from uda.messages import log
 from uda.storage.atomic import write_atomically
-
-log = logging.getLogger(__name__)
 
 DOMAINS = "uda.data.benchmarks.domains.domains"
 OFFLINE_RUNS = "*/wandb/offline-run-*"

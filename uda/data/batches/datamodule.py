@@ -1,6 +1,5 @@
 """One DataModule for any pair of domains."""
 
-import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -32,9 +31,8 @@ from uda.data.domain import Domain, Sample
 from uda.data.labels.classes import class_names
 from uda.errors import UdaError
 from uda.functional.distributed import world
+from uda.messages import log
 from uda.storage.cache_space import CacheSpace
-
-log = logging.getLogger(__name__)
 
 # By this batch, training has taken the GPU memory that it needs. Images get a share of the rest.
 SETTLED_BATCH, KEPT_SHARE = 4, 0.25

@@ -1,7 +1,6 @@
 """What a network is fed for the rows of a domain: resized images, or cached features."""
 
 import itertools
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
@@ -16,10 +15,10 @@ from uda.data.domain import Sample
 from uda.data.images.formats import why_unreadable
 from uda.data.threads import map_in_threads, thread_count
 from uda.errors import UdaError
+from uda.messages import log
 from uda.progress import progress_bar
 from uda.storage.cache_space import CacheSpace
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 

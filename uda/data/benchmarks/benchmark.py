@@ -1,7 +1,6 @@
 """A benchmark whose domains are known by name, read as its archive unpacks."""
 
 import itertools
-import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,8 +16,7 @@ from uda.data.labels.names import simplified
 from uda.data.readers.feature_files import is_feature_file, read_feature_file
 from uda.data.readers.image_files import is_litter, walk_images
 from uda.errors import UdaError, some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 
 class Known(NamedTuple):

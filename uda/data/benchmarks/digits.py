@@ -1,13 +1,11 @@
 """MNIST, USPS and SVHN, through torchvision."""
 
-import logging
 from pathlib import Path
 
 from uda.data.benchmarks.benchmark import split_task
 from uda.data.domain import Domain, Task
 from uda.errors import UdaError
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 # Name, official page, torchvision's layout, and the sizes of the training and test splits.
 DOMAINS = {

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,9 +18,8 @@ from uda.data.images.formats import why_unreadable
 from uda.data.images.pixel_ranges import Facts, difference, facts_of, fitted, notes_on
 from uda.data.threads import map_in_threads
 from uda.errors import UdaError
+from uda.messages import log
 from uda.progress import progress_bar
-
-log = logging.getLogger(__name__)
 
 MISSING = "No such file or directory"
 SHOWN_FAULTS, SHOWN_MISSING = 20, 5

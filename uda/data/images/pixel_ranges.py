@@ -1,6 +1,5 @@
 """Choosing the values that stand for black and white, from all the images of a domain."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,8 +9,7 @@ import numpy as np
 from uda.data.domain import Sample
 from uda.data.images.decoding import FULL, Decoding, Kind, Range, kind_of
 from uda.data.images.formats import decoded
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 DEPTHS = 8, 10, 12, 14, 16
 KINDS: tuple[Kind | None, ...] = None, "integer", "float"

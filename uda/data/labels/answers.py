@@ -1,6 +1,5 @@
 """Target images that the user has labelled for training, such as a filled-in review.csv."""
 
-import logging
 import os
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,8 +12,7 @@ from uda.data.labels.names import composed, misspelt, simplified
 from uda.data.labels.spellings import AS_WRITTEN, without_marks
 from uda.data.readers.table_columns import listed, read_label
 from uda.errors import UdaError, nearest, some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 
 def read_answers(images: Any, **options: Any) -> Domain:
@@ -86,7 +84,7 @@ def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[D
 
 def _as_tables_keep(name: str) -> str:
     """A table gives back the class 3.0 as 3, and [1] as 1."""
-    cells = [name] if name.startswith("'") else listed(name)
+    cells = [] if name.startswith("'") else listed(name)  # An apostrophe is escaped, and so kept.
     return simplified(len(cells) == 1 and read_label(cells[0]) or name)
 
 

@@ -1,7 +1,6 @@
 """Renaming, merging and leaving out classes by a CSV file of `from,to`."""
 
 import csv
-import logging
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -16,8 +15,7 @@ from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import read_label
 from uda.data.readers.table_files import SEPARATORS, read_cells, read_text, separators_of
 from uda.errors import UdaError, nearest, some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 _HEADER = re.compile(rf'(?i)(^|[{SEPARATORS}])[ "]*from[ "]*([{SEPARATORS}]|\s*$)')
 

@@ -3,7 +3,6 @@
 The class list comes from the source alone, so that target labels cannot affect training.
 """
 
-import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,8 +12,7 @@ from uda.data.domain import Domain, Sample
 from uda.data.labels.names import as_number, composed, simplified
 from uda.data.labels.spellings import without_marks
 from uda.errors import UdaError, some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 UNKNOWN = "unknown"
 

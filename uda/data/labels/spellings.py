@@ -1,6 +1,5 @@
 """Labels as people type them into tables: marks for no label, and several spellings of a class."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -11,8 +10,7 @@ from pathlib import Path
 from uda.data.domain import Domain
 from uda.data.labels.names import folded, simplified
 from uda.errors import some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 MARKS = {
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null"),

@@ -1,6 +1,5 @@
 """Labels from a table inside a folder of images, as Hugging Face and Roboflow keep them."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,9 +11,8 @@ from uda.data.readers.image_files import PassedOver, entries
 from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import UnclearLabels, same_classes
 from uda.data.readers.table_paths import read_list
-from uda.errors import UdaError, quietly, some
-
-log = logging.getLogger(__name__)
+from uda.errors import UdaError, some
+from uda.messages import log, quietly
 
 _USUAL = re.compile(r"(metadata|_classes|labels|annotations)\.(csv|tsv|jsonl)", re.IGNORECASE)
 _OTHER = re.compile(

@@ -1,6 +1,5 @@
 """Domains from folders: which level holds the splits, and which the classes."""
 
-import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,7 @@ from uda.data.readers.options import Reading
 from uda.data.readers.split_folders import below_splits, split_in
 from uda.data.readers.table_paths import read_list
 from uda.errors import UdaError, some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 ARCHIVES = {".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar", ".zst"}
 

@@ -1,6 +1,5 @@
 """The image files under a folder, and a count of all else that lies there."""
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -10,8 +9,7 @@ from pathlib import Path
 from uda.data.images.formats import extension_of, is_image_file
 from uda.data.readers.options import Reading
 from uda.errors import UdaError, some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Which column of a table holds the image, and which its label."""
 
 import ast
-import logging
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -11,9 +10,8 @@ from uda.data.images.formats import is_image_name
 from uda.data.labels.names import folded
 from uda.data.readers.options import Reading
 from uda.errors import UdaError, some
+from uda.messages import log
 from uda.storage.csv_files import unescaped
-
-log = logging.getLogger(__name__)
 
 # Each list is in order of preference.
 PATH_COLUMNS = (

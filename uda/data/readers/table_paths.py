@@ -1,6 +1,5 @@
 """Finding a list's images on this machine, whoever wrote the list and wherever."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,8 +13,7 @@ from uda.data.readers.table_columns import Row
 from uda.data.readers.table_files import SEPARATORS
 from uda.data.readers.tables import read_rows
 from uda.errors import UdaError, some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 PROBES = 50
 

@@ -1,7 +1,6 @@
 """The rows of an image list: `path label` lines, or a table in any of its forms."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,9 +30,8 @@ from uda.data.readers.table_files import (
     separators_of,
 )
 from uda.errors import UdaError
+from uda.messages import log
 from uda.storage.cache_space import default_cache_dir
-
-log = logging.getLogger(__name__)
 
 HEADER_LINES = 20
 

@@ -1,11 +1,9 @@
 """Batch norm over all devices, with whatever else each layer does left as it is."""
 
-import logging
-
 from lightning.pytorch.plugins import TorchSyncBatchNorm
 from torch import nn
 
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 PLAIN = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 

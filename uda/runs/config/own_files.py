@@ -1,6 +1,5 @@
 """A user's config file wins over a shipped one of the same name, which Hydra has the other way."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -11,8 +10,7 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from uda.errors import UdaError
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 
 class _OwnFolderFirst(SearchPathPlugin):

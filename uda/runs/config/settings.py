@@ -1,7 +1,6 @@
 """A run's settings, typed and checked before anything is read, downloaded or trained."""
 
 import importlib.util
-import logging
 import os
 import re
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from uda.choices import Embedding, Selection
 from uda.data.custom import are_several
 from uda.errors import UdaError
 from uda.evaluation.objectives import NEED_HOLD_OUT, require_label_free
+from uda.messages import log
 from uda.runs.config.augment import build_augmentation
 from uda.runs.config.fields import Group, Names, Place, explain
 from uda.runs.config.groups import (
@@ -29,8 +29,6 @@ from uda.runs.config.groups import (
 from uda.storage import upgrade
 from uda.storage.cache_space import CacheSpace, default_cache_dir
 from uda.storage.run_files import RunFiles
-
-log = logging.getLogger(__name__)
 
 MAX_BATCH_PIXELS = 2**28
 # Only a method that takes steps has a use for these.

@@ -1,7 +1,6 @@
 """A run of the recipe: embed, study, learn from the answers, and write the model."""
 
 import functools
-import logging
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -14,6 +13,7 @@ from uda.data.batches.inputs import Features
 from uda.data.batches.splits import Split, class_numbers, given_answers
 from uda.evaluation.diagnostics import MAX_ROWS
 from uda.evaluation.scores import BLOCK_ROWS
+from uda.messages import log
 from uda.networks import head_layers
 from uda.networks.backbones.backbone import Backbone, without_paths
 from uda.networks.committee import committee_spec
@@ -29,8 +29,6 @@ from uda.runs.outputs.results import Ending, compare, write_results
 from uda.runs.run import Figures
 from uda.storage.checkpoints import write_tensors
 from uda.storage.csv_files import write_csv
-
-log = logging.getLogger(__name__)
 
 
 class Fitting:

@@ -1,7 +1,6 @@
 """The end of a run: its predictions, its questions and, last, its result."""
 
 import json
-import logging
 import math
 import platform
 import time
@@ -19,6 +18,7 @@ from uda.evaluation import metrics
 from uda.evaluation.diagnostics import MAX_ROWS, lemma_terms
 from uda.evaluation.scores import BLOCK_ROWS, has_collapsed
 from uda.functional.schedules import sample_rows
+from uda.messages import log
 from uda.networks.heads import Outputs
 from uda.recipe.findings import Findings, cannot_tell
 from uda.recipe.suspects import Suspects
@@ -29,8 +29,6 @@ from uda.storage.atomic import write_atomically
 from uda.storage.checkpoints import write_tensors
 from uda.storage.csv_files import write_csv
 from uda.storage.upgrade import FORMAT_VERSION
-
-log = logging.getLogger(__name__)
 
 PACKAGES = "uda-lightning", "torch", "torchvision", "lightning", "timm", "transformers"
 NOT_ASKED = cannot_tell(

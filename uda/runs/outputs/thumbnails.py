@@ -1,7 +1,6 @@
 """The images that a run's page shows, and small copies of them."""
 
 import base64
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,8 +13,7 @@ from uda.data import Sample
 from uda.data.images.previews import jpeg, record_of
 from uda.data.threads import map_in_threads
 from uda.errors import some
-
-log = logging.getLogger(__name__)
+from uda.messages import log
 
 PER_END = 4
 MAX_THUMBNAILS = 1000

@@ -1,6 +1,5 @@
 """From groups of settings to the batches and the method."""
 
-import logging
 from pathlib import Path
 
 import torch
@@ -10,12 +9,11 @@ from uda.errors import UdaError
 from uda.features.cache import Embed
 from uda.functional.schedules import derive_seed
 from uda.inference.model import Model
+from uda.messages import log
 from uda.methods import Method
 from uda.networks import Backbone
 from uda.runs.config.augment import build_augmentation
 from uda.runs.config.groups import BackboneSettings, DatasetSettings, MethodSettings
-
-log = logging.getLogger(__name__)
 
 MANY_CLASSES, MIN_SHOWN_PER_CLASS = 400, 75
 

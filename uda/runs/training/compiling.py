@@ -1,6 +1,5 @@
 """Compiling a backbone for its training steps, and replaying those as CUDA graphs."""
 
-import logging
 import shutil
 import sysconfig
 from contextlib import ExitStack
@@ -11,9 +10,8 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 
+from uda.messages import log
 from uda.methods import Method
-
-log = logging.getLogger(__name__)
 
 MIN_STEPS = 5000  # Compiling takes about as long as it saves over this many.
 MIN_GPU_BYTES = 32e9  # The graphs keep their memory, so an epoch's pass needs its own beside it.

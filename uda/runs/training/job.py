@@ -22,6 +22,7 @@ from uda.data import PairedDataModule, Preprocessing
 from uda.errors import Stopped
 from uda.features.cache import Embed
 from uda.features.views import views_of
+from uda.messages import log
 from uda.networks import Backbone
 from uda.runs import devices
 from uda.runs.committee import build_backbone
@@ -39,8 +40,6 @@ from uda.runs.training.source_only import train_source_only
 from uda.runs.training.trainer import automatic_precision, build_trainer, tensorboard
 from uda.runs.wandb import tracking
 from uda.storage.checkpoints import kept_weights
-
-log = logging.getLogger(__name__)
 
 
 class Training:
