@@ -40,8 +40,8 @@ RECIPES = {
 PHASES = {
     "embedding": "uda.runs.job:FeatureCache",
     "training": "uda.runs.training.assembly:build_method",
-    "ending": "uda.runs.training.job:end_training",
-    "studying": "uda.runs.fitting.job:study",
+    "ending": "uda.runs.training.learner:end_training",
+    "studying": "uda.runs.fitting.learner:study",
     "writing": "uda.runs.outputs.results:write_questions",
 }
 FAULTS = "broken files", "stray processes", "different results", "false successes"

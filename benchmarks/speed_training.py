@@ -22,14 +22,14 @@ from uda.data import PairedDataModule, Preprocessing
 from uda.data.batches.batch import PairedBatch, SourceBatch, TargetBatch
 from uda.data.batches.inputs import Features
 from uda.methods import Method
-from uda.runs.committee import build_backbone
+from uda.runs.backbones import build_backbone
 from uda.runs.config.compose import compose, resolved
-from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
 from uda.runs.devices import place
 from uda.runs.task import load_task
 from uda.runs.training import assembly
 from uda.runs.training.compiling import Compilation
-from uda.runs.training.job import quiet_lightning
+from uda.runs.training.learner import quiet_lightning
 from uda.runs.training.trainer import automatic_precision, build_trainer
 
 
@@ -39,7 +39,7 @@ class Job:
     def __init__(self, method: str, folders: list[Path], overrides: dict[str, Any]) -> None:
         places = {"dataset.source": str(folders[0]), "dataset.target": str(folders[1])}
         groups = {"dataset": "custom", "method": method, "backbone": "resnet50"}
-        settings = Settings.parse(resolved(compose(groups | places | overrides)))
+        settings = settle(resolved(compose(groups | places | overrides)))
         settings.backbone.pretrained = False
         self.settings, self.placement = settings, place(settings.trainer)
         self.task = load_task(settings)

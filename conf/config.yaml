@@ -15,7 +15,7 @@ selection: last
 objective: cluster_ami  # The label-free score that a job returns to Hydra's sweeper.
 save_model: true
 compare_with_source_only: ${recipe:compare_with_source_only,false}
-embedding: auto  # How cached features are computed: float32, bf16, float16 or int8.
+embedding: auto  # How cached features are computed: float32, bf16 or float16.
 estimate: false
 report: ${estimate}
 second_opinion:  # For the verdict of a run that has one backbone.
@@ -49,7 +49,7 @@ dataset:
   classes: null  # Their names, or a text file of them, in place of a source or beside it.
   prompt: null  # The sentence that a name is put in; by default, a photo of {}
   class_map: null
-  unknown: false
+  unknown: null  # false, unless the recipe updates a model that has that class
   skip_unreadable: false
   include: null
   exclude: null

@@ -24,9 +24,9 @@ SMALL = {
     "cache_dir": "cache",
     "report": False,
 }
-# With these, the recipes train a head by self-training.
+# With these, the experiments train a head by self-training.
 TRAINED = {"dataset.batch_size": 16, "dataset.steps_per_epoch": 40, "trainer.max_epochs": 1}
-TRAINED |= {"method.lr": 0.05}
+TRAINED |= {"method": "self_training", "method.lr": 0.05}
 RECIPES = {
     "quick": {
         "backbone": "python",

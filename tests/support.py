@@ -34,6 +34,8 @@ TINY = {
     "trainer.accelerator": "cpu",
     "trainer.log_every_n_steps": 1,
     "cache_dir": "cache",
+    "estimate": False,
+    "report": False,
 }
 _NARROW = {"method.discriminator_width": 8}
 _STAGES = {"method.first_phase_steps": 8, "method.stages": 2, "method.stage_steps": 4}
@@ -113,8 +115,8 @@ _SERVER.set_forkserver_preload(
         "uda.commands.adapt",
         "uda.commands.predict",
         "uda.commands.report",
-        "uda.runs.fitting.job",
-        "uda.runs.training.job",
+        "uda.runs.fitting.learner",
+        "uda.runs.training.learner",
         "uda.reports.files",
         "forked_ranks",
         "tiny",  # So that its backbones are in use, and a model on one needs no trust=.

@@ -16,7 +16,7 @@ from uda.data.benchmarks import papers
 from uda.data.benchmarks.digits import digits
 from uda.data.checks import match_classes
 from uda.runs.config.compose import choices, resolved
-from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
 from uda.runs.run import start_or_resume
 
 SMALL = "backbone=python", "backbone.name=tiny.Net", "dataset.image_size=8", "cache_dir=cache"
@@ -58,7 +58,7 @@ def config_of(*overrides):
 
 
 def composed(*overrides):
-    return Settings.parse(resolved(config_of(*overrides)))
+    return settle(resolved(config_of(*overrides)))
 
 
 @pytest.mark.parametrize(
@@ -145,9 +145,14 @@ def test_each_experiment_runs_a_step(roots, domains, experiment):
     if name == "custom":
         data = [f"dataset.{side}={domains / side}" for side in ("source", "target")]
     second = "second_opinion.library=python", "second_opinion.name=tiny.Bands"
-    settings = composed(f"experiment={experiment}", *data, "trainer.max_steps=2", *SMALL, *second)
-    steps = result(start_or_resume(settings).folder)["steps"]
-    assert steps == (0 if experiment in ("quick", "best") else 2)
+    steps = 0 if experiment in ("quick", "best") else 2
+    short = [
+        one
+        for one in ("trainer.max_steps=2", *SMALL)
+        if steps or "backbone" in one or "image_size" in one or "cache" in one
+    ]
+    settings = composed(f"experiment={experiment}", *data, *short, *second)
+    assert result(start_or_resume(settings).folder)["steps"] == steps
 
 
 @pytest.mark.parametrize(

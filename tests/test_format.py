@@ -226,13 +226,12 @@ def test_a_half_finished_run_of_format_2_resumes_as_it_began(name):
     assert "finished earlier" in command(*FORMAT_2[name], *SHORT, "run_dir=old").out
 
 
-def test_without_run_dir_a_stored_run_is_found_only_if_no_default_of_its_has_changed():
+def test_without_run_dir_a_run_of_format_2_is_left_alone_and_tabled_apart():
     stored = Path("runs/custom_source-target_drmea_tiny.Net_seed0_0123456789")
     shutil.copytree(RELEASE_2 / "drmea", stored)
     assert "Training in" in command(*FORMAT_2["drmea"], *SHORT).err
     assert not (stored / "result.json").exists()
-    assert "Resuming" in command(*FORMAT_2["drmea"], *SHORT, "method.intra_scale=printed").err
-    assert (stored / "result.json").exists() and len(list(Path("runs").iterdir())) == 2
+    assert "Resuming" in command(*FORMAT_2["drmea"], *SHORT, f"run_dir={stored}").err
     assert "method.intra_scale=printed" in command("report", "runs").out
 
 

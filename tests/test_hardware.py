@@ -25,7 +25,7 @@ from uda.methods import SourceOnly
 from uda.networks import Backbone
 from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
-from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
 from uda.runs.training.trainer import build_trainer
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU can be used")
@@ -99,7 +99,7 @@ def test_a_slurm_task_takes_its_own_gpu(monkeypatch, visible, own):
     monkeypatch.setattr(os, "environ", os.environ | srun(1))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: visible)
     monkeypatch.setattr(devices, "can_use", lambda *_: True)
-    placement = devices.place(Settings.parse(resolved(compose({"trainer": "ddp"}))).trainer)
+    placement = devices.place(settle(resolved(compose({"trainer": "ddp"}))).trainer)
     assert (placement.device, placement.processes) == (torch.device("cuda", own), 2)
     assert ("NCCL_P2P_DISABLE" in os.environ) == (visible == 1), (
         "NCCL must not reach for a hidden GPU"
@@ -111,7 +111,7 @@ def test_gpus_without_nccl_meet_over_gloo(monkeypatch):
     monkeypatch.setattr(
         "uda.runs.training.trainer.Trainer", lambda **arguments: arguments["strategy"]
     )
-    chosen = Settings.parse(resolved(compose({"trainer": "ddp"}))).trainer
+    chosen = settle(resolved(compose({"trainer": "ddp"}))).trainer
     placement = devices.Placement("cuda", [0, 1], 1, "torchrun")
     assert build_trainer(chosen, placement, 1).process_group_backend == "gloo"
 

@@ -16,7 +16,7 @@ from test_resume import saved_step, strays
 
 from uda.commands.processes import capacity, parallel
 from uda.runs.config.compose import compose, resolved
-from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
 
 GB, FROZEN = 10**9, {"backbone.frozen": True}
 
@@ -56,7 +56,7 @@ def test_how_many_jobs_run_at_once(plan, settings, machine, workers):
 
 
 def test_a_large_job_takes_the_seats_of_others(plan):
-    frozen, tuned = (Settings.parse(resolved(compose(own))) for own in (FROZEN, {}))
+    frozen, tuned = (settle(resolved(compose(own))) for own in (FROZEN, {}))
     own = plan(FROZEN, gigabytes=32)
     assert [own.seats_for(frozen, images) for images in (4_000, 200_000, 10**7)] == [1, 3, 8]
     assert own.seats_for(tuned, 4_000) == 8

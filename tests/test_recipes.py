@@ -16,7 +16,6 @@ from uda.data import PairedDataModule, Preprocessing, read_domain
 from uda.data.batches.augmentation import augmented
 from uda.methods import DRMEA, RSDA, SHOT, MeanTeacher, SourceOnly
 from uda.networks import MovingAverage
-from uda.runs.config.augment import build_augmentation
 
 STAGES = {"schedule": "staged", "first_phase_steps": 4, "stages": 1, "stage_steps": 4}
 COSINE = [1, 0.853553, 0.5, 0.146447]
@@ -99,9 +98,12 @@ def test_mistakes_in_an_augmentation_are_named(domains):
     with pytest.raises(UdaError, match="backbone.cache_features=false"):
         served(domains, augment=shift, features=list)
     with pytest.raises(UdaError, match="dataset.augment needs a _target_"):
-        build_augmentation({"magnitude": 3})
+        adapt(domains, dataset__augment={"magnitude": 3})
     with pytest.raises(UdaError, match="Cannot build dataset.augment.*strength"):
-        build_augmentation({"_target_": "torchvision.transforms.v2.RandAugment", "strength": 3})
+        adapt(
+            domains,
+            dataset__augment={"_target_": "torchvision.transforms.v2.RandAugment", "strength": 3},
+        )
 
 
 def test_a_moving_average_starts_as_a_plain_mean_and_copies_only_what_learns():

@@ -16,38 +16,12 @@ import uda
 from uda.inference.export import export
 from uda.methods import SelfTraining
 from uda.networks.calibration import Calibration
-from uda.runs.config.compose import default_experiment
 
 
 @pytest.fixture(autouse=True)
 def colours():
     paint("source")
     paint("target", tint=15)
-
-
-@pytest.mark.parametrize(
-    ("given", "experiment"),
-    [
-        ([], "best"),
-        (["seed", "dataset.unknown"], "best"),
-        (["backbone.weights", "backbone.second.weights"], "best"),
-        (["method"], "quick"),
-        (["backbone"], "quick"),
-        (["backbone.weights", "second_opinion.weights"], "quick"),
-    ],
-)
-def test_the_default_is_best_unless_a_method_or_a_backbone_is_named(given, experiment):
-    assert default_experiment(given) == experiment
-
-
-def test_the_command_and_python_both_default_to_best_and_make_one_run():
-    own = {"cache_dir": "cache"} | RECIPES["best"]
-    command("adapt", "source", "target", *(f"{key}={value}" for key, value in own.items()))
-    again = uda.adapt("source", "target", settings=own)
-    assert again.skipped and (again.result["backbone"], again.result["steps"]) == (
-        "dinov2_siglip",
-        0,
-    )
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

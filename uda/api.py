@@ -1,17 +1,19 @@
 """`uda.adapt`, and the run that the commands share with it."""
 
 import copy
+import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from uda.arguments import keyword_parameters
 from uda.data.custom import are_several
 from uda.runs import devices
-from uda.runs.config.compose import compose, default_experiment, resolved
+from uda.runs.config.compose import adapting_defaults, choices, compose, resolved
 from uda.runs.config.groups import DOMAINS
-from uda.runs.config.own_method import settings_of, shipped_ancestor
 from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
 from uda.runs.run import BeforeWork, Run, start_or_resume
 from uda.storage.run_files import RunFiles
 
@@ -36,40 +38,31 @@ def adapt(
 
     `source`, `target` and `target_test` are folders, list files or torch datasets. `source` may
     also be a list of those, a model.ckpt, or None beside `dataset.classes`. The experiment is
-    `best`, unless a method or a backbone is named. A pretrained backbone then gets its estimate
-    unless it is fine-tuned. A `method` given as a class takes the recipe of the shipped method that
-    it extends. A `backbone` given as a module is copied, and left untouched. `settings` are the
-    command line's, such as {"seed": 1}, and `config_dir` is its `--config-dir`.
+    `best`, or `quick` if a method or a backbone is named. A `method` given as a class takes the
+    settings of the shipped method that it extends. A `backbone` given as a module is copied, and
+    left untouched. `settings` are the command line's, such as {"seed": 1}, and `config_dir` is its
+    `--config-dir`.
     """
-    values = {"experiment": experiment, "dataset": "custom"} | dict(settings or {})
-    if method is not None:
-        values["method"] = method if isinstance(method, str) else shipped_ancestor(method)
+    name = method if not isinstance(method, type) else _shipped_ancestor(method)
+    named = {"experiment": experiment, "method": name, "backbone": backbone}
+    values = dict(settings or {}) | {key: own for key, own in named.items() if own is not None}
     own = None
-    if isinstance(backbone, str):
-        values["backbone"] = backbone
-    elif backbone is not None:
+    if not isinstance(backbone, str | None):
         from uda.networks import Backbone
 
         own = copy.deepcopy(backbone)
         values = {"backbone.name": type(own).__name__} | values | {"backbone": "python"}
         if isinstance(own, Backbone):
             values |= {"backbone.frozen": own.frozen, "backbone.image_size": own.image_size}
-    if not values["experiment"] and default_experiment(values) == "best":
-        values |= {"experiment": "best", "assumed": ["experiment"]}
-    elif not values["experiment"] and "method" not in values:
-        values |= {"method": "recipe", "assumed": ["method"]}
     # Datasets are no config values, so they join after composing.
     domains = {n: values.pop(f"dataset.{n}") for n in DOMAINS if f"dataset.{n}" in values}
-    named = {"source": source, "target": target, "target_test": target_test}
-    domains |= {name: images for name, images in named.items() if images is not None}
-    composed = compose(values, config_dir)
-    if not values["experiment"] and "estimate" not in values:
-        composed.estimate = composed.backbone.frozen and composed.backbone.pretrained
-    config = resolved(composed)
+    given = {"source": source, "target": target, "target_test": target_test}
+    domains |= {name: images for name, images in given.items() if images is not None}
+    config = resolved(compose(adapting_defaults(values) | values, config_dir))
     config["dataset"] |= {name: _plain(images) for name, images in domains.items()}
     if isinstance(method, type):
-        config["method"] = settings_of(method, config["method"], config["given"])
-    return run(Settings.parse(config), own)
+        config["method"] = _settings_of(method, config["method"], values)
+    return run(settle(config | {"typed": list(values)}), own)
 
 
 def run(
@@ -97,3 +90,28 @@ def _plain(value: Any) -> Any:
     if are_several(value):
         return list(map(_plain, value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _shipped_ancestor(cls: type) -> str:
+    names = (base.__module__.removeprefix("uda.methods.") for base in cls.__mro__)
+    return next((name for name in names if name in choices("method")), "source_only")
+
+
+def _settings_of(cls: type, parent: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """The parent's, except where the class has defaults of its own that no key overrules."""
+    own = [base for base in cls.__mro__ if not getattr(base, "is_shipped", lambda: True)()]
+    signatures = [inspect.signature(vars(b)["__init__"]) for b in own if "__init__" in vars(b)]
+    declared = {name for signature in signatures for name in signature.parameters}
+    passes_on = all(
+        any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        for signature in signatures
+    )
+    defaults = {name: default for name, (_, default) in keyword_parameters(cls).items()}
+    inherited = {
+        key
+        for key in defaults.keys() & parent.keys() - declared
+        if passes_on and parent[key] != defaults[key]
+    }
+    overruled = {key.split(".")[1] for key in keys if key.startswith("method.")}
+    arguments = {key: parent[key] for key in parent if key in inherited | overruled}
+    return {"_target_": cls, "name": cls.__name__.lower(), **arguments}

@@ -8,7 +8,7 @@ dataset:
   name: custom
   source: null
   target: null
-  holdout: 0.1
+  holdout: ${recipe:holdout,0.1}
   freezes_backbone: true
   # How to read one domain: root, domain, split, path_column, label_column, sheet, and any of
   # class_level, include, exclude, labels_as_written and encoding where it differs from the others.

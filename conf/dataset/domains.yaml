@@ -7,7 +7,7 @@ dataset:
   _target_: uda.data.benchmarks.domains.domains
   name: domains
   root: null
-  holdout: 0.1
+  holdout: ${recipe:holdout,0.1}
   freezes_backbone: true
   protocol: closed  # open_set, universal, partial, two_sources
   shared_classes: null

@@ -11,19 +11,20 @@ estimate: true
 recipe: best
 
 backbone:
-  frozen: true
+  # A method trains a network that has learnt nothing yet.
+  frozen: ${any:${.pretrained},${.weights},${one_of:${method.name},recipe}}
 
 dataset:
   crop: whole
-  holdout: 0  # From here on, for a method that is trained in place of the recipe.
-  batch_size: 128
-  steps_per_epoch: 150
+  holdout: 0
+  batch_size: ${if_trained:128}
+  steps_per_epoch: ${if_trained:150}
 
 trainer:
-  max_epochs: 2
+  max_epochs: ${if_trained:2}
 
 method:
-  lr: 0.03
+  lr: ${if_trained:0.03}
 
 hydra:
   sweeper:

@@ -10,7 +10,8 @@ selection: last
 estimate: true
 
 backbone:
-  frozen: true
+  # A method trains a network that has learnt nothing yet.
+  frozen: ${any:${.pretrained},${.weights},${one_of:${method.name},recipe}}
 
 hydra:
   sweeper:

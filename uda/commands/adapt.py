@@ -7,7 +7,7 @@ from uda.commands import train
 from uda.commands.parsing.overrides import VALUE_FLAGS, literal
 from uda.commands.processes.job import run_job
 from uda.errors import UdaError
-from uda.runs.config.compose import default_experiment
+from uda.runs.config.compose import adapting_defaults
 
 
 def run(arguments: list[str], command: str = "adapt", job: train.Job = run_job) -> None:
@@ -26,7 +26,5 @@ def run(arguments: list[str], command: str = "adapt", job: train.Job = run_job) 
         )
     *sources, target = map(literal, paths)
     source = f"[{','.join(sources)}]" if len(sources) > 1 else next(iter(sources), "null")
-    defaults = {"experiment": default_experiment(given), "dataset": "custom", "report": "true"}
-    assumed = [key for key in defaults if key not in given]
-    rest += [*(f"{key}={defaults[key]}" for key in assumed), f"+assumed=[{','.join(assumed)}]"]
-    train.run(rest, [f"dataset.source={source}", f"dataset.target={target}"], job)
+    ready = [f"{key}={value}" for key, value in adapting_defaults(given).items()]
+    train.run(rest, [*ready, f"dataset.source={source}", f"dataset.target={target}"], job)

@@ -8,7 +8,8 @@ from uda.commands import adapt
 from uda.commands.console import print_error
 from uda.errors import UdaError
 from uda.runs.config.compose import resolved
-from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
+from uda.runs.lookup import model_to_start_from
 from uda.runs.task import load_task
 
 
@@ -18,13 +19,8 @@ def run(arguments: list[str]) -> None:
 
 def _check(config: DictConfig) -> None:
     try:
-        settings = Settings.parse(resolved(config))
-        start = None
-        if settings.start_from:
-            from uda.inference.load import load  # Otherwise it needs no torch.
-
-            start = load(settings.start_from, trust=settings.trusted)
-        load_task(settings, start, say=print)
+        settings = settle(resolved(config))
+        load_task(settings, model_to_start_from(settings), say=print)
     except UdaError as error:  # Hydra would add its overrides to the message.
         print_error(error)
         sys.exit(1)

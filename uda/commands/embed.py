@@ -15,11 +15,10 @@ from uda.errors import UdaError
 from uda.features.precision import choose_embedding
 from uda.features.views import views_of
 from uda.inference.embedding import embed, readable
-from uda.runs.committee import build_backbone
-from uda.runs.config.committee import shared_size
+from uda.runs.backbones import build_backbone
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
-from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
 from uda.storage.overwriting import refuse_overwriting
 
 # Settings of `uda train`, which mean the same here.
@@ -55,13 +54,13 @@ def run(arguments: list[str]) -> None:
 
 def _by_backbone(named: dict[str, str], options: Options) -> np.ndarray:
     own = {"dataset": "custom", "method": "source_only", "cache_dir": options.cache_dir}
-    settings = Settings.parse(resolved(compose(own | named | {"dataset.source": options.images})))
+    settings = settle(resolved(compose(own | named | {"dataset.source": options.images})))
     if not (settings.backbone.pretrained or settings.backbone.weights):
         raise UdaError(f"{settings.backbone.label} is untrained. Give checkpoint=FILE of its run.")
     images, levels = read_domain(options.images, **options.reading), options.pixel_range
     decoding = Decoding(levels, levels, options.bands, bands_of_any_image=bool(options.bands))
     images = readable(images, decoding, bool(levels), settings.cache, options.skip_unreadable)
-    backbone, size, crop = build_backbone(settings), shared_size(settings), settings.dataset.crop
+    backbone, size, crop = build_backbone(settings), settings.shared_size, settings.dataset.crop
     views = views_of(backbone, Preprocessing.for_crop(size, crop, backbone.mean, backbone.std))
     where = settings.cache_space(), torch.device(options.chosen_device)
     choose_embedding(options.embedding, views, [images], *where)

@@ -50,7 +50,7 @@ def run(arguments: list[str]) -> None:
 
         on_ranks({"predict": arguments}, placement.processes)
         return None
-    options.device = str(placement.device)
+    options = parse_options([*arguments, f"device={placement.device}"], Options)
     with _meeting(placement) as wait:
         return _predict(options, devices.rank(), placement.processes, wait)
 

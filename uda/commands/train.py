@@ -20,7 +20,8 @@ from uda.commands.parsing.overrides import split_arguments
 from uda.commands.processes.job import run_job
 from uda.commands.processes.sweep import Sweep
 from uda.errors import UdaError
-from uda.runs.config.compose import GROUPS, choices, compose, in_short
+from uda.runs.config.compose import GROUPS, choices, compose, in_short, quoted
+from uda.runs.config.methods import only_for_training
 from uda.runs.config.own_files import own_files_first
 from uda.storage.atomic import unwritable
 
@@ -30,13 +31,14 @@ Job = Callable[[DictConfig], float | None]
 def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> None:
     """`ready` are overrides in Hydra's own grammar."""
     flags, overrides = split_arguments(arguments)
-    sys.argv = ["uda train", *flags, *_housekeeping(), *ready, *overrides]
+    typed = ",".join(quoted(override.partition("=")[0].lstrip("+~")) for override in overrides)
+    sys.argv = ["uda train", *flags, *_housekeeping(), f"++typed=[{typed}]", *ready, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Makes Hydra raise, instead of printing and exiting.
     try:
         with own_files_first(_config_dir(flags)), Sweep.until_its_end:
             hydra.main("pkg://uda.conf", "config", version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise UdaError(_shortened(error, overrides)) from error
+        raise UdaError(_shortened(error, [*ready, *overrides])) from error
     except OSError as error:  # Jobs report their own errors, so this is the sweep's folder.
         raise unwritable(Path(error.filename or "."), error) from error
     except RuntimeError as error:  # And this is the launcher: a refused or a killed job.
@@ -96,6 +98,8 @@ def _unknown_setting(key: str, overrides: list[str]) -> str:
     first = {group: value.split(",")[0] for group, _, value in pairs if group in GROUPS}
     config = compose({group: name for group, name in first.items() if name in choices(group)})
     parent, _, name = key.rpartition(".")
+    if parent == "method" and "_target_" not in config.method:
+        return str(only_for_training(key, config.experiment_name))
     node: Any = OmegaConf.select(config, parent) if parent else config
     if not isinstance(node, DictConfig):
         node, parent, name = config, "", key.partition(".")[0]

@@ -16,6 +16,7 @@ from uda.functional.schedules import sample_rows
 from uda.reports.drawing import BLUE, GREY, ORANGE, panels_in_grid, plain
 from uda.storage.run_files import Curves
 
+USUAL_BATCH = 32  # For a run that takes no steps.
 TSNE_ROWS = 600
 MAX_NAMED_CLASSES = 70
 SCORES = (
@@ -49,7 +50,7 @@ def figure_makers(curves: Curves, details: Mapping[str, Any]) -> dict[str, Calla
         fit = details["distances"], predictions, Mixture(**details["mixture"])
         makers["mixture"] = partial(plot_mixture, *fit, classes, details["target_labels"])
     source, target = details["source_features"].float(), details["target_features"].float()
-    if (size := min(details["batch_size"], len(source), len(target))) > 2:
+    if (size := min(details["batch_size"] or USUAL_BATCH, len(source), len(target))) > 2:
         makers["error_index"] = partial(plot_error_index, source[:size], target[:size])
     return dict(makers)
 

@@ -109,7 +109,7 @@ def why_not_repeatable(run: RunFiles) -> str | None:
     is_module = backbone["library"] == "python" and not {".", ":"} & set(backbone["name"])
     if (
         any(str(place).startswith("<") for place in places)
-        or config["method"]["_target_"].startswith("__main__.")
+        or config["method"].get("_target_", "").startswith("__main__.")
         or (is_module and not config.get("start_from"))
     ):
         return "It was made in Python, from objects that no command can name."

@@ -12,11 +12,12 @@ from uda.data import Sample
 from uda.errors import UdaError
 from uda.messages import quietly
 from uda.reports.files import write_page
-from uda.review.replay import with_answers
 from uda.runs.answers import record_asked
 from uda.runs.config.settings import Settings
-from uda.runs.fitting.job import Fitting
-from uda.runs.run import open_run, prepared, start_or_resume
+from uda.runs.config.settle import with_answers
+from uda.runs.fitting.learner import Fitting
+from uda.runs.lookup import find_run
+from uda.runs.run import prepared, start_or_resume
 from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import csv_bytes
 from uda.storage.run_files import RunFiles
@@ -58,7 +59,7 @@ class Learner:
         if needs == self._studied_for:
             return
         with quietly():
-            fitting = prepared(*open_run(self._settings(given, self.run.path / ".answers.csv")))
+            fitting = prepared(find_run(self._settings(given, self.run.path / ".answers.csv")))
             assert isinstance(fitting, Fitting)
             self._study = fitting.study()[0]
             self._contents = contents_of(fitting.job.ordered.target)
@@ -93,7 +94,7 @@ class Learner:
 
     def _require_the_same_data(self) -> None:
         with quietly():
-            found = open_run(self.settings)[0]
+            found = find_run(self.settings)
         then, now = self.run.read_identity(), found.folder.identity
         is_same = all(then.get(key) == now.get(key) for key in FOUND_BY_NAME)
         if not is_same or self.target.isdisjoint(contents_of(found.task.target)):

@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from uda.inference.load import load
 from uda.messages import quietly
 from uda.networks.backbones.trust import foreign_names, require_trust
 from uda.runs.config.settings import Settings
+from uda.runs.config.settle import settle
 from uda.storage.moving import relocated, runs_root_now
 from uda.storage.run_files import RunFiles
 
@@ -26,8 +26,9 @@ def trusted_settings(
     """
     # The file escapes ${ for Hydra. Nothing is interpolated here.
     config = json.loads(json.dumps(run.read_config()).replace(r"\\${", "${"))
-    config |= {"trust": list(trust), "run_dir": None, "ckpt_path": None, "given": []}
+    config |= {"trust": list(trust), "run_dir": None, "ckpt_path": None}
     config |= {"logger": {"name": "csv"}, "report": True}  # Nothing goes to its maker's account.
+    config["embedding"] = config.get("embedding", "auto").replace("int8", "auto")
     config["dataset"]["target_labelled"] = None
     (config["dataset"].get("lists") or {}).pop("target_labelled", None)
     config["runs_root"] = runs_root_now(run, config["runs_root"], made_in)
@@ -38,7 +39,7 @@ def trusted_settings(
     shipped = _shipped_targets()
     code = [n for n in _targets(config) if not (n in shipped or TORCHVISION_TRANSFORM.fullmatch(n))]
     require_trust(code, trust, run.config)  # Before parsing, which imports a method.
-    settings = Settings.parse(config)
+    settings = settle(config)
     members = dict(settings.committee)
     if settings.start_from:  # Its backbone takes the place of those that the settings name.
         with quietly():
@@ -47,13 +48,6 @@ def trusted_settings(
     specs = ({"origin": member.model_dump()} for member in members.values())
     require_trust([n for spec in specs for n in foreign_names(spec, True)], trust, run.config)
     return settings, config != stored
-
-
-def with_answers(settings: Settings, answers: Path | None, unknown: bool) -> Settings:
-    settings = settings.model_copy(deep=True)
-    settings.dataset.target_labelled = answers and str(answers)
-    settings.dataset.unknown |= unknown
-    return settings
 
 
 def _targets(config: Any) -> Iterator[str]:

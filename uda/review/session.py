@@ -28,6 +28,7 @@ from uda.reports.page import answers_in_page, content_of, refresh_verdict, rende
 from uda.reports.summary import shortened, why_not_repeatable
 from uda.review.learner import Learner
 from uda.review.replay import trusted_settings
+from uda.runs.config.methods import RecipeSettings
 from uda.storage.atomic import unwritable, write_atomically
 from uda.storage.checkpoints import read_checkpoint
 from uda.storage.moving import relocated
@@ -64,7 +65,10 @@ class Session:
         self._samples: dict[int, Sample] = {}
         with self._changing():
             pass
-        self.learner, self.is_live = None, bool(replay and replay[0].method.is_recipe)
+        self.learner, self.is_live = (
+            None,
+            bool(replay and isinstance(replay[0].method, RecipeSettings)),
+        )
         if replay:
             lasting = set(self.details["classes"]) - set(self.taught.values())
             self.learner = Learner(run, *replay, lasting, self.answers.contents)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +11,10 @@ import yaml
 from filelock import FileLock, Timeout
 
 from uda.errors import UdaError
-from uda.messages import log
 from uda.runs.config.compose import escaped
-from uda.runs.config.groups import MethodSettings
 from uda.runs.config.identity import Identity, differences
-from uda.storage import upgrade
+from uda.runs.config.methods import MethodSettings
+from uda.runs.legacy import comparable
 from uda.storage.atomic import PARTIAL, make_folder, unwritable, write_atomically
 from uda.storage.run_files import RunFiles, read_json
 
@@ -90,20 +88,8 @@ class RunFolder(RunFiles):
             raise UdaError(
                 f"{subject} a different run:\n{listing}Restore these, or choose another run_dir."
             )
-        if upgrade.version_of(stored) == 3 and stored.get("recipe") != self.identity.get("recipe"):
-            log.warning(
-                f"{run.path} comes from an earlier release. This one would give another result, "
-                "in a new run_dir: a taught model leaves a third of the target to the audit."
-            )
         self.identity = stored
 
     def _differences(self, stored: Identity, run: RunFiles) -> list[str]:
-        is_older = upgrade.has_other_defaults(stored)
-        config = run.read_config() if is_older and run.config.exists() else None
-        wanted = upgrade.comparable(self._wanted, stored)
-        changes = differences(upgrade.identity(stored, config), wanted, self._method.defaults)
-        if config and not changes:  # Its identity may not name its class.
-            then, now = re.findall(r"\w+", config["method"]["_target_"])[-1], self._method.cls
-            if then != now.__name__:
-                return [f"method._target_ was {then}, and is now {now.__name__}"]
-        return changes
+        then, now = comparable(stored, self._wanted, run, self._method)
+        return differences(then, now, self._method.defaults)

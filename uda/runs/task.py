@@ -24,10 +24,9 @@ def load_task(
     say: Callable[[str], None] = log.info,
 ) -> Task:
     """`start` gives the classes where there is no source. `earlier` is a stored run's reading."""
-    earlier = earlier or {}
-    dataset = settings.dataset.model_copy(update=earlier.get("dataset"))
-    given = dataset.model_dump(include=set(SharedOptions.model_fields))
-    dataset.exclude = (*dataset.exclude, *earlier.get("exclude", ()))
+    earlier, dataset = earlier or {}, settings.dataset
+    given = dataset.model_dump(include=set(SharedOptions.model_fields)) | earlier.get("options", {})
+    given["exclude"] += earlier.get("exclude", ())
     shared = Reading(**given, cache_dir=settings.cache)
     lists = (dataset.model_extra or {}).get("lists", {})
     with reading_as(shared):
@@ -53,4 +52,5 @@ def load_task(
     bands = dataset.bands or (start.decoding.bands if start else None)
     decoding = Decoding(dataset.pixel_range, dataset.pixel_range, bands)
     decoding = replace(decoding, **earlier.get("decoding", {}))
-    return check_task(task, settings.cache, dataset.skip_unreadable, dataset.unknown, decoding, say)
+    unknown = bool(dataset.unknown)
+    return check_task(task, settings.cache, dataset.skip_unreadable, unknown, decoding, say)

@@ -6,7 +6,8 @@ release did by default.
 
 import copy
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import Any
 
 FORMAT_VERSION = 4
@@ -22,7 +23,11 @@ MOVED = {
     },
 }
 FULL_RANGES = {"integer_range": (0, 65535), "float_range": (0, 1)}
-ONCE_PASSED_OVER = "*.[mM][pP][oO]", "*.[dD][cC][mM]", "*.[dD][iI][cC][oO][mM]"
+# Format 3 stored self-training's settings with the recipe's, which made no use of them.
+UNUSED_BY_THE_RECIPE = re.compile(
+    r"method\.(?!name$).*|dataset\.(batch_size|steps_per_epoch|epoch_over|augment)"
+    r"|trainer\.(?!(accelerator|devices|num_nodes|precision|compile|log_every|checkpoint_min)).*"
+)
 CENTRE_SHARE = 224 / 256
 # Format 1 stored the names of whichever transformers wrote it. An older one knows no later names.
 EARLIER_TENSOR_NAMES = (
@@ -44,11 +49,20 @@ def has_other_defaults(stored: Mapping[str, Any]) -> bool:
     return version_of(stored) < LAST_CHANGE_OF_DEFAULTS
 
 
-def config(stored: Mapping[str, Any]) -> Stored:
-    if not has_other_defaults(stored):
-        return {**stored, "format_version": max(version_of(stored), FORMAT_VERSION)}
-    new = copy.deepcopy(dict(stored))
+def config(stored: Mapping[str, Any], kept: Collection[str] = ()) -> Stored:
+    """The keys that are `kept` are not the stored run's, but a command's."""
+    if version_of(stored) >= FORMAT_VERSION:
+        return dict(stored)
+    new: Stored = copy.deepcopy(dict(stored)) | {"format_version": FORMAT_VERSION}
     method, dataset, backbone = new["method"], new["dataset"], new["backbone"]
+    if method["name"] == "recipe":
+        del method["_target_"]
+        for group in ("method", "dataset", "trainer"):
+            keys = {f"{group}.{name}" for name in new[group]}.difference(kept)
+            unused = filter(UNUSED_BY_THE_RECIPE.fullmatch, keys)
+            new[group] |= {key.partition(".")[2]: None for key in unused}
+    if not has_other_defaults(stored):
+        return new
     dataset["_target_"] = MOVED.get(dataset["_target_"], dataset["_target_"])
     if "intra_start" in method:
         method.setdefault("intra_scale", "printed")
@@ -61,7 +75,7 @@ def config(stored: Mapping[str, Any]) -> Stored:
         new["task"] = None  # It took any name.
     if version_of(stored) == 1 and backbone["frozen"] and dataset["crop"] == "whole":
         dataset["crop"] = "center"  # It took the centre, whatever it said.
-    return new | {"format_version": FORMAT_VERSION}
+    return new
 
 
 def identity(stored: Mapping[str, Any], its_config: Mapping[str, Any] | None = None) -> Stored:
@@ -77,37 +91,6 @@ def identity(stored: Mapping[str, Any], its_config: Mapping[str, Any] | None = N
     if version_of(stored) == 1 and new["backbone.frozen"] and new["dataset.crop"] == "whole":
         new["dataset.crop"] = "center"
     return new
-
-
-def comparable(today: Mapping[str, Any], stored: Mapping[str, Any]) -> Stored:
-    """Today's identity, without what a stored one of an older format could not record."""
-    if version_of(stored) == 3 and "recipe" in stored.keys() & today.keys():
-        return {**today, "recipe": stored["recipe"]}
-    unrecorded = ["recipe"] if has_other_defaults(stored) else []
-    if version_of(stored) == 1:
-        unrecorded += ["method._target_", "method.code", "embedding"]
-    return {key: value for key, value in today.items() if key not in unrecorded}
-
-
-def readings(stored: Mapping[str, Any]) -> list[Stored]:
-    """The ways in which a stored run's release may have read its data, beside today's.
-
-    Each holds settings of the `dataset`, its `decoding`, patterns to `exclude`, and whether the
-    target's labels were read.
-    """
-    if not has_other_defaults(stored):
-        return []
-    decoding: Stored = {"first_page": True}
-    settings: list[Stored] = [{}, {"labels_as_written": True}]
-    if version_of(stored) == 1:
-        decoding |= FULL_RANGES
-        settings = [{"labels_as_written": True, "class_level": "first"}]
-    return [
-        {"dataset": own, "decoding": decoding, "exclude": exclude, "target_labels": are_read}
-        for own in settings
-        for exclude in ((), ONCE_PASSED_OVER)
-        for are_read in (True, False)
-    ]
 
 
 def result(stored: Mapping[str, Any]) -> Stored:

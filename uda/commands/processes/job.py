@@ -83,10 +83,10 @@ def describe(run: "Run", with_verdict: bool) -> str:
 
 
 def _train(config: dict[str, Any]) -> "Run":
-    from uda.runs.config.settings import Settings
+    from uda.runs.config.settle import settle
     from uda.runs.devices import place
 
-    settings = Settings.parse(config)
+    settings = settle(config)
     if settings.trainer.devices != 1 and (placement := place(settings.trainer)).needs_processes:
         return import_for_good("uda.commands.processes.ranks").train_on_ranks(
             config, placement.processes

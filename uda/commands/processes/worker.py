@@ -16,7 +16,8 @@ def _work(mailbox: Path) -> None:
     from uda.commands.console import configure_console
     from uda.commands.processes.tuning import tune_process
     from uda.errors import UdaError
-    from uda.runs.config.settings import Settings
+    from uda.messages import quietly
+    from uda.runs.config.settle import settle
     from uda.storage.atomic import write_atomically
 
     configure_console()
@@ -24,7 +25,9 @@ def _work(mailbox: Path) -> None:
     job, answer = json.loads((mailbox / "job.json").read_bytes()), None
     try:
         if "train" in job:
-            run = run_job(Settings.parse(job["train"]))
+            with quietly():  # The parent has said all that there is to say of them.
+                settings = settle(job["train"])
+            run = run_job(settings)
             answer = str(run.folder), run.skipped
         else:
             predict.run(job["predict"])

@@ -11,7 +11,6 @@ import hydra
 from hydra import version
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
@@ -23,6 +22,7 @@ from uda.errors import UdaError
 from uda.runs.config.own_files import own_files_first
 
 GROUPS = ("method", "dataset", "backbone", "trainer", "logger", "experiment")
+NAMING = {"method", "method._target_", "backbone", "backbone.name"}
 
 
 def choices(group: str) -> list[str]:
@@ -30,13 +30,12 @@ def choices(group: str) -> list[str]:
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
 
 
-def default_experiment(given: Collection[str]) -> str:
-    """`best`, unless the keys that the user has `given` name a method or a single backbone."""
-    groups = {key.partition(".")[0] for key in given}
-    has_second = any(key.startswith("backbone.second") for key in given)
-    return (
-        "quick" if groups & {"method", "backbone", "second_opinion"} and not has_second else "best"
-    )
+def adapting_defaults(typed: Collection[str]) -> dict[str, str]:
+    """What `uda adapt` and `uda.adapt` add to the keys that the user has `typed`."""
+    is_pair = any(key.startswith("backbone.second") for key in typed)
+    experiment = "best" if is_pair or NAMING.isdisjoint(typed) else "quick"
+    defaults = {"experiment": experiment, "dataset": "custom", "report": "true"}
+    return {key: value for key, value in defaults.items() if key not in typed}
 
 
 def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -> DictConfig:
@@ -58,7 +57,6 @@ def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -
             for key, value in settings.items():
                 if key not in GROUPS:
                     OmegaConf.update(config, key, escaped(value))
-        config.given = [key for key, value in settings.items() if key not in GROUPS or value]
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(in_short(error)) from error
     return config
@@ -72,11 +70,6 @@ def resolved(config: DictConfig) -> dict[str, Any]:
         raise UdaError(f"{error.full_key} needs a value: add {error.full_key}=...") from error
     except OmegaConfBaseException as error:
         raise UdaError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    if "given" not in values and HydraConfig.initialized():
-        typed: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)
-        values["given"] = [override.partition("=")[0].lstrip("+~") for override in typed]
-    assumed = values.pop("assumed", ())  # What a command or `uda.adapt` chose, and not the user.
-    values["given"] = [key for key in values.get("given", ()) if key not in assumed]
     return values
 
 
@@ -121,23 +114,29 @@ def _apart_from_the_caller() -> Iterator[None]:
         version.VersionBase.instance().version_base = base
 
 
-def _recipe(key: str, *fallback: Any, _root_: DictConfig) -> Any:
+def _from_block(key: str, *fallback: Any, _root_: DictConfig) -> Any:
     """`key` from the `adapter`, `frozen`, `scratch` or dataset's block, or else from `default`.
 
     An experiment may name, as `recipe`, a block that comes before those.
     """
-    backbone, recipes = _root_.backbone, _root_.method.get("recipes", {})
+    backbone, blocks = _root_.backbone, _root_.method.get("recipes", {})
     trained = _root_.dataset.name if backbone.pretrained or backbone.weights else "scratch"
     own = "adapter" if backbone.get("adapter") else "frozen" if backbone.frozen else trained
     for block in (_root_.get("recipe") or own, own, "default"):
-        if key in recipes.get(block, {}):
-            return recipes[block][key]
+        if key in blocks.get(block, {}):
+            return blocks[block][key]
     if not fallback:
         raise KeyError(f"method.recipes.default has no {key}")
     return fallback[0]
 
 
-OmegaConf.register_new_resolver("recipe", _recipe, replace=True)
+def _if_trained(value: Any, *, _root_: DictConfig) -> Any:
+    return value if "_target_" in _root_.method else None
+
+
+OmegaConf.register_new_resolver("recipe", _from_block, replace=True)
+OmegaConf.register_new_resolver("if_trained", _if_trained, replace=True)
+OmegaConf.register_new_resolver("any", lambda *values: any(values), replace=True)
 OmegaConf.register_new_resolver("one_of", lambda value, *values: value in values, replace=True)
 OmegaConf.register_new_resolver(
     "expanded", lambda path: os.path.expanduser(str(path)), replace=True

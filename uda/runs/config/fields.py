@@ -11,12 +11,17 @@ from uda.data.readers.options import Patterns
 from uda.errors import UdaError, did_you_mean
 from uda.runs.config.compose import GROUPS
 
-Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
+
+def absolute(path: str | Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+Place = Annotated[Path, AfterValidator(absolute)]
 Names = Patterns  # One, or several as [a,b].
 
 
 class Group(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
 def no_such_setting(parent: str, name: str, known: Sequence[str]) -> UdaError:

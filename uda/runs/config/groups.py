@@ -1,14 +1,13 @@
-"""The settings of the method, the dataset, the networks, the trainer and the logger.
-
-They import torch only where a class has to be looked at.
-"""
+"""The settings of the dataset, the networks, the trainer and the logger."""
 
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
 from pydantic import Field, model_validator
 
 from uda.arguments import (
@@ -16,8 +15,6 @@ from uda.arguments import (
     NonNegative,
     Probability,
     Whole,
-    checked_arguments,
-    keyword_parameters,
 )
 from uda.choices import Crop, MemberCrop
 from uda.data.domain import Task
@@ -25,12 +22,8 @@ from uda.data.images.decoding import Bands, Range
 from uda.data.labels.names import simplified
 from uda.data.readers.options import OPTIONS, Reading, SharedOptions
 from uda.data.readers.table_files import read_text
-from uda.errors import UdaError, did_you_mean, nearest
-from uda.runs.config.compose import choices
+from uda.errors import UdaError, did_you_mean
 from uda.runs.config.fields import Group, Place, no_such_setting
-
-if TYPE_CHECKING:
-    from uda.methods import Method
 
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 MAX_BATCH = 16_384
@@ -41,65 +34,16 @@ OBSERVING = (
     *("enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
     *("enable_autolog_hparams", "suggest_integrations", "inference_mode", "benchmark"),
 )
-RECIPE_KEYS = (
-    *("batch_size", "steps_per_epoch", "epoch_over", "crop", "flip", "max_epochs"),
-    *("compare_with_source_only", "cache_features"),
-)
 
 
-class MethodSettings(Group, extra="allow"):
-    """Extra keys are the class's arguments."""
-
-    target: Any = Field(alias="_target_")
-    name: str
-    recipes: Any = Field(None, exclude=True)
-
-    @property
-    def is_recipe(self) -> bool:
-        """The recipe fits its head directly, so it has no class to train and no arguments."""
-        return self.name == "recipe"
-
-    @property
-    def cls(self) -> "type[Method]":
-        from uda.methods import Method
-        from uda.networks.backbones.libraries import import_subclass
-
-        if isinstance(self.target, type):
-            return self.target
-        return import_subclass(self.target, Method, "method._target_")
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return checked_arguments(self.cls, self.model_extra or {}, "method")
-
-    def check_recipes(self) -> None:
-        """A user's own config may read any key of a recipe, so only a near miss is refused."""
-        blocks = ["default", "frozen", "adapter", "scratch", "short", *choices("dataset")]
-        keys = [*RECIPE_KEYS, *keyword_parameters(self.cls)]
-        for block, values in (self.recipes or {}).items():
-            named = [("method.recipes", block, blocks)]
-            named += [(f"method.recipes.{block}", key, keys) for key in values or ()]
-            for parent, name, known in named:
-                if name not in known and not name[-1].isdigit() and nearest(name, known, 0.82):
-                    raise no_such_setting(parent, name, known)
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        parameters = {} if self.is_recipe else keyword_parameters(self.cls)
-        return {
-            f"method.{name}": None if default is inspect.Parameter.empty else default
-            for name, (_, default) in parameters.items()
-        }
-
-
-class DatasetSettings(SharedOptions, extra="allow"):
+class DatasetSettings(SharedOptions, Group, extra="allow"):
     """Extra keys are the loader's arguments."""
 
     loader: str = Field(alias="_target_")
     name: str
-    batch_size: Annotated[Count, Field(le=MAX_BATCH)]
+    batch_size: Annotated[Count, Field(le=MAX_BATCH)] | None
     steps_per_epoch: Count | None
-    epoch_over: Literal["larger", "smaller"]
+    epoch_over: Literal["larger", "smaller"] | None
     crop: Crop
     flip: bool
     augment: dict[str, Any] | None = None
@@ -110,7 +54,7 @@ class DatasetSettings(SharedOptions, extra="allow"):
     classes: list[str] | Place | None = None  # Their names, or a file of one a line.
     prompt: str | None = None
     class_map: Place | None = None
-    unknown: bool = False
+    unknown: bool | None = None
     skip_unreadable: bool
     bands: Bands | None = None
     pixel_range: Range | None = None
@@ -123,6 +67,21 @@ class DatasetSettings(SharedOptions, extra="allow"):
     def protocol_name(self) -> str | None:
         protocol = (self.model_extra or {}).get("protocol")
         return None if protocol == "closed" else protocol
+
+    @property
+    def has_source(self) -> bool:
+        return (self.model_extra or {}).get("source", ...) is not None
+
+    def augmentation(self) -> Callable[[Any], Any] | None:
+        try:
+            transform = instantiate(self.augment or None, _convert_="all")
+        except InstantiationException as error:
+            raise UdaError(f"Cannot build dataset.augment: {error.__cause__ or error}") from error
+        if self.augment and not callable(transform):
+            raise UdaError(
+                "dataset.augment needs a _target_, such as torchvision.transforms.v2.RandAugment."
+            )
+        return transform
 
     def class_names(self) -> list[str]:
         if isinstance(names := self.classes or [], Path):
@@ -186,14 +145,15 @@ class BackboneSettings(NetworkSettings):
     adapter: Literal["lora"] | None = None
     adapter_rank: Annotated[Count, Field(le=1024)] = 8
 
-    @model_validator(mode="after")
-    def _unfreeze_for_adapters(self) -> "BackboneSettings":
-        if self.adapter:
-            from uda.networks.backbones.adapters import require_peft
+    @model_validator(mode="before")
+    @classmethod
+    def _unfreeze_for_adapters(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if not values.get("adapter"):
+            return values
+        from uda.networks.backbones.adapters import require_peft
 
-            require_peft()
-            self.frozen = False
-        return self
+        require_peft()
+        return values | {"frozen": False}
 
     @property
     def is_cached(self) -> bool:
@@ -208,7 +168,7 @@ class TrainerSettings(Group, extra="allow"):
     devices: Count | Literal["auto"] | Annotated[list[Whole], Field(min_length=1)]
     num_nodes: Count
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
-    max_epochs: Count
+    max_epochs: Count | None
     max_steps: Count | None
     compile: bool | Literal["auto"]
     log_every_n_steps: Count
@@ -226,7 +186,7 @@ class TrainerSettings(Group, extra="allow"):
     def changing_the_result(self) -> dict[str, Any]:
         known = self._lightnings_arguments()
         return {
-            name: value
+            f"trainer.{name}": value
             for name, value in self.further.items()
             if name not in OBSERVING and value != known[name].default
         }

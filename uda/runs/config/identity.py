@@ -11,8 +11,8 @@ from hydra.utils import get_object
 
 from uda.data.domain import Domain, Task
 from uda.runs.config.code_hash import code_hash
-from uda.runs.config.committee import sized_committee
-from uda.runs.config.groups import MethodSettings, NetworkSettings
+from uda.runs.config.groups import NetworkSettings
+from uda.runs.config.methods import RECIPE_VERSION
 from uda.runs.config.settings import Settings
 from uda.storage.atomic import encode
 
@@ -21,30 +21,16 @@ Identity = dict[str, Any]
 # A new setting may join an identity only where it differs from the value that gives the old
 # behaviour, so that stored runs are still found. Method arguments at the class's default are left
 # out, so a changed default needs an upgrade of stored identities.
-SETTINGS = {
-    "dataset": ("name", "crop", "image_size"),
-    "backbone": ("library", "name", "pretrained", "frozen"),
-}
-TRAINING_SETTINGS = {
-    "dataset": ("batch_size", "steps_per_epoch", "epoch_over", "flip", "holdout"),
-    "trainer": ("max_epochs", "max_steps", "precision"),
-}
-# Raise one when the recipe gives other predictions: without answers, or with them.
-RECIPE_VERSION, TAUGHT_RECIPE_VERSION = 3, 4
+ALWAYS = (
+    *("seed", "selection", "dataset.name", "dataset.crop", "dataset.image_size"),
+    *("backbone.library", "backbone.name", "backbone.pretrained", "backbone.frozen"),
+)
 
 
 def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = None) -> Identity:
     """`backbone_fingerprint` is for a module that no setting describes."""
-    identity = {
-        "method": settings.method.name,
-        "seed": settings.seed,
-        "selection": settings.selection,
-    }
-    identity |= _values(settings, SETTINGS)
-    if not settings.method.is_recipe:
-        identity |= _values(settings, TRAINING_SETTINGS) | _method_identity(settings.method)
-        identity |= {f"trainer.{k}": v for k, v in settings.trainer.changing_the_result.items()}
-    members = sized_committee(settings).values()
+    identity = {"method": settings.method.name, **settings.values(*ALWAYS)}
+    members = settings.committee.values()
     saved, consulted = ([m for m in members if m.saved == kind] for kind in (True, False))
     where_set = {
         "compare_with_source_only": settings.compare_with_source_only,
@@ -59,7 +45,7 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         and settings.embedding,
         "dataset.augment": settings.dataset.augment,
         "dataset.augment.code": list(_own_code(settings.dataset.augment)),
-        "recipe": (settings.estimate or settings.method.is_recipe) and RECIPE_VERSION,
+        "recipe": settings.estimate and RECIPE_VERSION,
         "dataset.classes": settings.reads_names and task.classes,
         "dataset.prompt": settings.dataset.prompt,
         "dataset.unknown": settings.dataset.unknown,
@@ -67,8 +53,7 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "estimate": settings.estimate and (" + ".join(map(_network, consulted)) or True),
     }
     identity |= {key: value for key, value in where_set.items() if value}
-    if settings.method.is_recipe and task.target_labelled:
-        identity["recipe"] = TAUGHT_RECIPE_VERSION
+    identity |= settings.method.identity(settings, task)
     if settings.backbone.frozen and not settings.backbone.is_cached:
         identity["backbone.cache_features"] = False
     identity |= {f"data.{name}": _fingerprint(domain) for name, domain in task.splits.items()}
@@ -92,37 +77,9 @@ def differences(old: Identity, new: Identity, defaults: Mapping[str, Any]) -> li
     old, new = {**defaults, **old}, {**defaults, **new}
     return [
         f"{key} was {old.get(key)}, and is now {new.get(key)}"
-        for key in sorted((old.keys() | new.keys()) - {"format_version"})
+        for key in sorted(old.keys() | new.keys())
         if old.get(key) != new.get(key)
     ]
-
-
-def _values(settings: Settings, names: Mapping[str, tuple[str, ...]]) -> Identity:
-    return {
-        f"{group}.{name}": getattr(getattr(settings, group), name)
-        for group in names
-        for name in names[group]
-    }
-
-
-def _method_identity(method: MethodSettings) -> Identity:
-    cls, defaults = method.cls, method.defaults
-    given = {f"method.{name}": value for name, value in method.arguments.items()}
-    identity = {key: value for key, value in given.items() if value != defaults[key]}
-    if isinstance(identity.get("method.terms"), dict):
-        from uda.methods.added_terms import Term
-
-        for name, value in identity.pop("method.terms").items():
-            term, key = Term(name, value), f"method.terms.{name}"
-            identity[key] = term.weight
-            identity |= {f"{key}.{option}": chosen for option, chosen in term.options.items()}
-            if term.path:
-                identity[f"{key}.code"] = code_hash(term.function)
-    if cls.__module__ != f"uda.methods.{method.name}":
-        identity["method._target_"] = f"{cls.__module__}.{cls.__qualname__}"
-    if not cls.is_shipped():
-        identity["method.code"] = code_hash(cls)
-    return identity
 
 
 def _own_code(config: Any) -> Iterator[str]:

@@ -61,7 +61,7 @@ def recipe_task(
         labels=source.labels if source else NO_ROWS,
         groups=torch.tensor([sample.group for sample in source.domain.samples]) if source else None,
         outside_labels=outside.labels if outside else NO_ROWS,
-        unknown=job.settings.dataset.unknown,
+        unknown=bool(job.settings.dataset.unknown),
         earlier=logits_of(job.recalled, target, classes) if job.recalled else None,
         set_aside=job.set_aside,
     )

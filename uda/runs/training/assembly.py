@@ -12,8 +12,8 @@ from uda.inference.model import Model
 from uda.messages import log
 from uda.methods import Method
 from uda.networks import Backbone
-from uda.runs.config.augment import build_augmentation
-from uda.runs.config.groups import BackboneSettings, DatasetSettings, MethodSettings
+from uda.runs.config.groups import BackboneSettings, DatasetSettings
+from uda.runs.config.methods import MethodSettings
 
 MANY_CLASSES, MIN_SHOWN_PER_CLASS = 400, 75
 
@@ -39,15 +39,15 @@ def build_data(
         target_test=task.target_test,
         target_labelled=task.target_labelled,
         classes=task.classes,
-        has_unknown=dataset.unknown,
-        batch_size=dataset.batch_size,
+        has_unknown=bool(dataset.unknown),
+        batch_size=dataset.batch_size or 0,
         steps_per_epoch=dataset.steps_per_epoch,
-        epoch_over=dataset.epoch_over,
+        epoch_over=dataset.epoch_over or "larger",
         preprocessing=preprocessing,
         crop=dataset.crop,
         flip=dataset.flip,
-        augment=build_augmentation(dataset.augment) if dataset.augment else None,
-        holdout=dataset.holdout,
+        augment=dataset.augmentation(),
+        holdout=dataset.holdout if dataset.has_source else 0,
         seed=seed,
         features=features,
         cache_dir=cache_dir,

@@ -50,7 +50,7 @@ def build_trainer(
         "sync_batchnorm": distributed and on_gpu and trains_backbone,
         "precision": precision,
         "benchmark": (on_gpu and not chosen.further.get("deterministic")) or None,
-        "max_steps": chosen.max_steps or chosen.max_epochs * steps_per_epoch,
+        "max_steps": chosen.max_steps or (chosen.max_epochs or 0) * steps_per_epoch,
         "max_epochs": -1,
         "log_every_n_steps": chosen.log_every_n_steps,
         "enable_checkpointing": False,
@@ -104,5 +104,5 @@ def tensorboard(folder: Path, logged: Mapping[int, Mapping[str, float]]) -> Logg
 def _built(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_built, value))
-    is_recipe = isinstance(value, dict) and "_target_" in value
-    return instantiate(value, _convert_="all") if is_recipe else value
+    is_object = isinstance(value, dict) and "_target_" in value
+    return instantiate(value, _convert_="all") if is_object else value

@@ -22,7 +22,7 @@ from uda.networks.model_record import model_record
 from uda.recipe import head as fitted
 from uda.recipe.learning import Outcome, Study, study
 from uda.runs import devices
-from uda.runs.committee import saved_views
+from uda.runs.backbones import saved_views
 from uda.runs.fitting.inputs import logits_of, recipe_task, require_text_tower
 from uda.runs.job import Job
 from uda.runs.outputs.results import Ending, compare, write_results
@@ -152,7 +152,7 @@ class Fitting:
             "hyper_parameters": {"backbone": without_paths(spec), "num_classes": len(classes)},
             "state_dict": state,
             "is_fitted": True,
-            "has_unknown": job.settings.dataset.unknown,
+            "has_unknown": bool(job.settings.dataset.unknown),
             "statistics": dict(statistics),
             "learnt_from": job.lineage.stored(),
         }

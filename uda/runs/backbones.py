@@ -14,27 +14,24 @@ from uda.functional.schedules import derive_seed
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.weights import PINNED
 from uda.networks.committee import Committee
-from uda.runs.config.committee import shared_size, sized_committee
 from uda.runs.config.settings import Settings
 
 
-def build_backbone(
-    settings: Settings, own: nn.Module | None = None, like: Mapping[str, Any] | None = None
-) -> Backbone:
+def own(module: nn.Module, settings: Settings) -> Backbone:
+    if isinstance(module, Backbone):
+        return module
+    return Backbone(module, frozen=settings.backbone.frozen, image_size=settings.dataset.image_size)
+
+
+def build_backbone(settings: Settings, like: Mapping[str, Any] | None = None) -> Backbone:
     """The members that the model keeps, as one. `like` is the spec with which the run began."""
     torch.manual_seed(derive_seed(settings.seed, "backbone"))
-    if isinstance(own, Backbone):
-        return own
-    if own is not None:
-        return Backbone(
-            own, frozen=settings.backbone.frozen, image_size=settings.dataset.image_size
-        )
     saved = {name: member for name, member in settings.committee.items() if member.saved}
     specs = (like["origin"].get("members") or [like]) if like else [None] * len(saved)
     members = [create_member(settings, name, spec) for name, spec in zip(saved, specs, strict=True)]
     if len(members) == 1:
         return members[0]
-    return Committee(members, [member.crop for member in saved.values()], shared_size(settings))
+    return Committee(members, [member.crop for member in saved.values()], settings.shared_size)
 
 
 def saved_views(
@@ -45,7 +42,7 @@ def saved_views(
     torch.manual_seed(derive_seed(settings.seed, "backbone"))
     members = backbone.members if backbone else [_frozen_member(settings, name) for name in saved]
     colours = members[0].spec["mean"], members[0].spec["std"]
-    shared = Preprocessing.for_crop(shared_size(settings), settings.dataset.crop, *colours)
+    shared = Preprocessing.for_crop(settings.shared_size, settings.dataset.crop, *colours)
     if backbone:
         return views_of(backbone, shared), shared
     if len(members) == 1:
@@ -66,7 +63,7 @@ def consulted_views(settings: Settings) -> list[View]:
 
 
 def _frozen_member(settings: Settings, name: str) -> Frozen:
-    member = sized_committee(settings)[name]
+    member = settings.committee[name]
     repository = {"huggingface": member.name, "timm": f"timm/{member.name}"}.get(member.library, "")
     is_downloaded = not member.weights and (settings.backbone.pretrained or not member.saved)
     create = partial(create_member, settings, name)
@@ -76,7 +73,7 @@ def _frozen_member(settings: Settings, name: str) -> Frozen:
 
 
 def create_member(settings: Settings, name: str, like: Mapping[str, Any] | None = None) -> Backbone:
-    member, first = sized_committee(settings)[name], settings.backbone
+    member, first = settings.committee[name], settings.backbone
     return Backbone.create(
         member.library,
         member.name,

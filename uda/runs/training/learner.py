@@ -25,8 +25,7 @@ from uda.features.views import views_of
 from uda.messages import log
 from uda.networks import Backbone
 from uda.runs import devices
-from uda.runs.committee import build_backbone
-from uda.runs.config.committee import shared_size
+from uda.runs.backbones import build_backbone
 from uda.runs.job import Job
 from uda.runs.outputs.results import write_results
 from uda.runs.repair import is_whole
@@ -47,6 +46,8 @@ class Training:
 
     def __init__(self, job: Job, backbone: Backbone | None = None) -> None:
         self.job = job
+        chosen, classes = job.settings.method, len(job.task.classes or ())
+        chosen.cls.check_fits(chosen.arguments, classes, job.settings.dataset.batch_size or 0)
         is_finished = is_whole(job.folder, with_model=False)
         self._kept = kept_weights(job.folder) if is_finished else None
         if backbone is None:
@@ -142,7 +143,7 @@ class Training:
         job, backbone, task = self.job, self.backbone, self.job.ordered
         settings, dataset = job.settings, job.settings.dataset
         sizes = Preprocessing.for_crop(
-            shared_size(settings), dataset.crop, backbone.mean, backbone.std
+            settings.shared_size, dataset.crop, backbone.mean, backbone.std
         )
         features: Embed | None = None
         if settings.backbone.is_cached:
@@ -153,7 +154,6 @@ class Training:
         if features and (model := job.recalled):
             task = replace(task, source=recalled_source(model, task.target, features))
             features = with_recall(features, model.statistics.get("backbone"), model.classes)
-            dataset = dataset.model_copy(update={"holdout": 0})
         data = assembly.build_data(
             dataset, task, sizes, features, settings.seed, settings.cache, settings.cache_limit_gb
         )
