@@ -35,8 +35,8 @@ from torch import Tensor
 
 from uda.data.benchmarks.papers import SHARED
 from uda.inference.likeness import UNLIKE, strangeness
+from uda.recipe.given import Given, Member
 from uda.recipe.learning import Outcome, Study, study
-from uda.recipe.task import Task, View
 
 Row = dict[str, Any]
 BATCH = 10
@@ -46,7 +46,7 @@ def percent(is_so: Tensor) -> float:
     return 100 * float(is_so.double().mean())
 
 
-def saved(task: Task) -> list[View]:
+def saved(task: Given) -> list[Member]:
     return [view for view in task.views if view.saved]
 
 
@@ -61,7 +61,7 @@ def taught(studied: Study, truth: Tensor, rounds: int) -> list[tuple[Outcome, Te
     return history
 
 
-def script(task: Task, truth: Tensor, rounds: int) -> list[float]:
+def script(task: Given, truth: Tensor, rounds: int) -> list[float]:
     view, asked, accuracies = saved(task)[-1], truth[:0], []
     for _ in range(rounds + 1):
         rows = torch.cat([view.source, view.target[asked]])
@@ -118,11 +118,11 @@ def verdicts(data: Data) -> None:
 
 def updated(studied: Study, outcome: Outcome, targets: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The model's classes for other `targets`, before and after an update without its source."""
-    parts = zip(targets, studied.statistics(outcome), studied.task.views, strict=True)
-    views = [View(rows, statistics=own, saved=view.saved) for rows, own, view in parts]
+    parts = zip(targets, studied.statistics(outcome).values(), studied.task.views, strict=True)
+    views = [Member(rows, statistics=own, saved=view.saved) for rows, own, view in parts]
     logits = outcome.head.logits([view.target for view in views if view.saved])
     return logits.argmax(dim=1), study(
-        Task(views, studied.task.classes, earlier=logits)
+        Given(views, studied.task.classes, earlier=logits)
     ).learn().predicted
 
 
@@ -188,7 +188,7 @@ def likeness(data: Data, case: Case) -> Row:
     source, target = data.pair(case)
     rows = np.random.default_rng(0).permutation(len(target.labels))
     studied = study(data.task(source, target.only(rows[::2]))[0])
-    kept = {f"member {n}": own for n, own in enumerate(studied.statistics(studied.learn()))}
+    kept = studied.statistics(studied.learn())
 
     def are_unlike(images: Images) -> Tensor:
         own = images.features[: len(saved(studied.task))]
@@ -203,9 +203,9 @@ def likeness(data: Data, case: Case) -> Row:
 
 def names_alone(data: Data, case: Case) -> Row:
     task, truth = data.task(*data.pair(case))
-    *others, last = (View(view.target) for view in task.views)
+    *others, last = (Member(view.target) for view in task.views)
     names = text_features(data.committee[-1], task.classes)
-    outcome = study(Task([*others, last._replace(names=names)], task.classes)).learn()
+    outcome = study(Given([*others, last._replace(names=names)], task.classes)).learn()
     plain = (last.target @ F.normalize(names).T).argmax(dim=1)
     return {"Zero-shot": percent(plain == truth), "Names": percent(outcome.predicted == truth)}
 
@@ -220,7 +220,7 @@ def synthetic(data: Data, size: tuple[int, int]) -> Row:
     target = centres[truth] + shift + torch.randn(rows, 384)
     means = source.view(10, classes, -1).mean(dim=0)
     started = time.process_time()
-    studied = study(Task([View(target, source)], list(map(str, range(classes))), labels))
+    studied = study(Given([Member(target, source)], list(map(str, range(classes))), labels))
     seconds, first = time.process_time() - started, studied.learn()
     started = time.process_time()
     studied.learn(truth.where(torch.arange(rows) < 30, -1))
@@ -253,7 +253,7 @@ PARTS = {
     "wrong_labels": lambda data: table("A tenth wrong", wrong_labels, data, OPEN),
     "update": lambda data: table("Update", update, data, OPEN),
     "likeness": lambda data: table("Likeness", likeness, data, OPEN),
-    "names": lambda data: [table("Task", names_alone, data, cases) for cases in (OPEN, OFFICE)],
+    "names": lambda data: [table("Given", names_alone, data, cases) for cases in (OPEN, OFFICE)],
     "synthetic": lambda data: table(
         "Rows, classes", synthetic, data, [(3000, 31), (100_000, 31), (50_000, 2000)]
     ),

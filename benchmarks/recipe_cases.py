@@ -14,29 +14,32 @@ from torch import Tensor
 from uda.answers.lineage import Lineage
 from uda.answers.plan import set_aside
 from uda.data import Preprocessing, Sample, read_domain
-from uda.features.cache import FeatureCache
 from uda.features.class_names import name_features
+from uda.features.embedder import Embedder
 from uda.features.views import views_of
 from uda.networks import Backbone
-from uda.networks.backbones.engines import automatic_embedding
-from uda.recipe.task import Task, View
+from uda.networks.backbones.engines import native_embeddings
+from uda.recipe.given import Given, Member
 from uda.storage.cache_space import CacheSpace, default_cache_dir
 
 
-class Member(NamedTuple):
+class Network(NamedTuple):
     library: str
     name: str
     size: int
     saved: bool = True
 
 
-DINO = Member("huggingface", "facebook/dinov2-small", 224)
-SIGLIP = Member("huggingface", "google/siglip-base-patch16-224", 224)
+DINO = Network("huggingface", "facebook/dinov2-small", 224)
+SIGLIP = Network("huggingface", "google/siglip-base-patch16-224", 224)
 COMMITTEES = {
     "best": (DINO, SIGLIP),
-    "quick": (DINO, Member("timm", "resnet18.a1_in1k", 160, saved=False)),
+    "quick": (DINO, Network("timm", "resnet18.a1_in1k", 160, saved=False)),
 }
-WEAK = Member("timm", "resnet18.a1_in1k", 96), Member("timm", "resnet18.a1_in1k", 160, saved=False)
+WEAK = (
+    Network("timm", "resnet18.a1_in1k", 96),
+    Network("timm", "resnet18.a1_in1k", 160, saved=False),
+)
 
 KINDS = {
     "aerial": ("ucm", "rsscn7"),
@@ -107,22 +110,20 @@ DEGRADED_IMAGES = 110
 
 
 @cache
-def _backbone(member: Member) -> Backbone:
+def _backbone(member: Network) -> Backbone:
     backbone = Backbone.create(member.library, member.name, frozen=True, image_size=member.size)
-    backbone.embed_in(automatic_embedding(torch.device("cpu")))
+    backbone.embed_in(native_embeddings(torch.device("cpu"))[0])
     return backbone
 
 
-def features(member: Member, samples: Sequence[Sample]) -> Tensor:
+def features(member: Network, samples: Sequence[Sample]) -> Tensor:
     """From the cache that `uda adapt` uses."""
     backbone = _backbone(member)
     whole = Preprocessing(member.size, member.size, backbone.mean, backbone.std)
-    return FeatureCache(views_of(backbone, whole), CacheSpace(default_cache_dir()))(
-        samples
-    ).features
+    return Embedder(views_of(backbone, whole), CacheSpace(default_cache_dir()))(samples).features
 
 
-def text_features(member: Member, classes: Sequence[str]) -> Tensor:
+def text_features(member: Network, classes: Sequence[str]) -> Tensor:
     return name_features(_backbone(member), classes, None, CacheSpace(default_cache_dir()))
 
 
@@ -144,7 +145,7 @@ class Data(NamedTuple):
 
     root: Path
     scratch: Path
-    committee: tuple[Member, ...]
+    committee: tuple[Network, ...]
 
     @cache  # noqa: B019
     def images(self, domain: str, style: str | None = None) -> Images:
@@ -176,7 +177,7 @@ class Data(NamedTuple):
             target = target.of(names[: case.classes])
         return self.images(case.source), target
 
-    def task(self, source: Images, target: Images, unknown: bool = False) -> tuple[Task, Tensor]:
+    def task(self, source: Images, target: Images, unknown: bool = False) -> tuple[Given, Tensor]:
         """With the target's true classes. One that the source lacks is `unknown`, or else −1."""
         classes = np.unique(source.labels).tolist()
 
@@ -187,8 +188,10 @@ class Data(NamedTuple):
             )
 
         parts = zip(target.features, source.features, self.committee, strict=True)
-        views = [View(ours, theirs, saved=member.saved) for ours, theirs, member in parts]
+        views = [Member(ours, theirs, saved=member.saved) for ours, theirs, member in parts]
         names = [*classes, "unknown"] if unknown else classes
         aside = set_aside(list(map(str, range(len(target.labels)))), Lineage())
         kept = torch.tensor(list(map(int, aside)))
-        return Task(views, names, numbers(source), unknown=unknown, set_aside=kept), numbers(target)
+        return Given(views, names, numbers(source), unknown=unknown, set_aside=kept), numbers(
+            target
+        )

@@ -38,10 +38,10 @@ RECIPES = {
 }
 # The call with which each phase begins. Ranks are other processes, so theirs count as start-up.
 PHASES = {
-    "embedding": "uda.runs.job:FeatureCache",
-    "training": "uda.runs.training.assembly:build_method",
+    "embedding": "uda.runs.job:views_of",
+    "training": "uda.runs.training.learner:build_trainer",
     "ending": "uda.runs.training.learner:end_training",
-    "studying": "uda.runs.fitting.learner:study",
+    "studying": "uda.runs.studying:study",
     "writing": "uda.runs.outputs.results:write_questions",
 }
 FAULTS = "broken files", "stray processes", "different results", "false successes"

@@ -16,7 +16,7 @@ from timing import Row, race, seconds, spread
 from torch.utils.flop_counter import FlopCounterMode
 
 from uda.networks import Backbone
-from uda.networks.backbones.engines import automatic_embedding
+from uda.networks.backbones.engines import native_embeddings
 from uda.networks.linear import HAS_ONEDNN
 from uda.networks.running import images_per_batch
 
@@ -46,7 +46,7 @@ def embedding(rounds: int) -> Iterator[Row]:
     with FlopCounterMode(display=False) as counter:
         backbone(images)
     backbone.network.model.set_attn_implementation("sdpa")
-    for name in dict.fromkeys((automatic_embedding(device), "float32")):
+    for name in dict.fromkeys((native_embeddings(device)[0], "float32")):
         backbone.embed_in(name)
         with torch.no_grad():
             own, plain = race(lambda: backbone.infer(images), _products(name, device), rounds, 2)
@@ -65,7 +65,7 @@ def cold(source: Path, target: Path, scratch: Path) -> Iterator[Row]:
         Backbone.create("huggingface", name)
     script = seconds(lambda: python(HERE / "plain_script.py", source, target))
     taken = {}
-    has_faster = automatic_embedding(torch.device(DEVICE)) != "float32"
+    has_faster = native_embeddings(torch.device(DEVICE))[0] != "float32"
     for name in ("auto", "float32") if has_faster else ("auto",):
         own = f"embedding={name}", f"cache_dir={scratch / name}", f"run_dir={scratch / name}_run"
         taken[name] = seconds(lambda own=own: python("-m", "uda", "adapt", source, target, *own))

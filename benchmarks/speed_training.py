@@ -18,19 +18,18 @@ from timing import Alternate, Row, compared, now
 from uda.callbacks import Evaluation
 from uda.callbacks.checkpoints import Checkpoints
 from uda.callbacks.history import History
-from uda.data import PairedDataModule, Preprocessing
+from uda.data import PairedDataModule
 from uda.data.batches.batch import PairedBatch, SourceBatch, TargetBatch
 from uda.data.batches.inputs import Features
 from uda.methods import Method
-from uda.runs.backbones import build_backbone
+from uda.networks import Backbone
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.settle import settle
-from uda.runs.devices import place
-from uda.runs.task import load_task
-from uda.runs.training import assembly
+from uda.runs.execution import learner_for
+from uda.runs.folder import RunFolder
+from uda.runs.lookup import find_run
 from uda.runs.training.compiling import Compilation
-from uda.runs.training.learner import quiet_lightning
-from uda.runs.training.trainer import automatic_precision, build_trainer
+from uda.runs.training.trainer import automatic_precision, build_trainer, quiet_lightning
 
 
 class Job:
@@ -40,22 +39,18 @@ class Job:
         places = {"dataset.source": str(folders[0]), "dataset.target": str(folders[1])}
         groups = {"dataset": "custom", "method": method, "backbone": "resnet50"}
         settings = settle(resolved(compose(groups | places | overrides)))
-        settings.backbone.pretrained = False
-        self.settings, self.placement = settings, place(settings.trainer)
-        self.task = load_task(settings)
-        self.device = self.placement.device
-        self.backbone = build_backbone(settings)
-        self.backbone.pretrained = True
-        self.classes = len(set(self.task.source.labels))
-        parts = settings.method, self.backbone, list(self.task.classes), settings.seed
-        self.method: Method = assembly.build_method(*parts)
+        frozen = settings.backbone.frozen
+        untrained = Backbone.create("torchvision", "resnet50", pretrained=False, frozen=frozen)
+        untrained.pretrained = True
+        self.learner = learner_for(find_run(settings, untrained))
+        self.task = self.learner.job.task
+        self.settings, self.placement = settings, self.learner.job.placement
+        self.device, self.classes = self.placement.device, len(self.learner.job.classes)
+        self.backbone, self.method = self.learner.backbone, self.learner.method
         self.history = History()
 
     def images(self) -> PairedDataModule:
-        dataset, settings = self.settings.dataset, self.settings
-        sizes = Preprocessing.for_crop(224, dataset.crop, self.backbone.mean, self.backbone.std)
-        stored = settings.cache, settings.cache_limit_gb
-        return assembly.build_data(dataset, self.task, sizes, None, settings.seed, *stored)
+        return self.learner.data()
 
     def fit(self, data: PairedDataModule, *callbacks: Callback) -> None:
         with quiet_lightning():
@@ -129,7 +124,7 @@ def epoch(folders: list[Path], scratch: Path, batch_size: int | None) -> Iterato
     )
     training_step = job.method.training_step
     job.method.training_step = lambda batch: clock("steps", -1)() or training_step(batch)
-    write_log = partial(job.history.write, scratch / "metrics.csv")
+    write_log = partial(RunFolder(scratch, {}, job.settings.method).write_metrics, job.history.rows)
     job.fit(
         job.images(), steps, Evaluation(), Checkpoints(scratch / "last.ckpt", 600, {}, write_log)
     )

@@ -115,7 +115,7 @@ _SERVER.set_forkserver_preload(
         "uda.commands.adapt",
         "uda.commands.predict",
         "uda.commands.report",
-        "uda.runs.fitting.learner",
+        "uda.runs.fitting",
         "uda.runs.training.learner",
         "uda.reports.files",
         "forked_ranks",

@@ -1,15 +1,22 @@
-import os
+"""The caches of features and of decoded images, and their limit."""
 
+import os
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pyarrow.parquet
 import pytest
 import torch
-from support import write_images
-from tiny import Plain
+from support import adapt, arguments, command, write_images
+from tiny import Counting, Plain
 
 from uda.data import Preprocessing, cache, read_domain
 from uda.data.batches.inputs import Pixels
-from uda.features.cache import FeatureCache
+from uda.features.embedder import Embedder
 from uda.features.views import View
 from uda.networks import Backbone
+from uda.progress import progress_bar
 from uda.storage.cache_space import CacheSpace
 
 SMALL = Preprocessing(8, 10)
@@ -25,9 +32,7 @@ def embed(tmp_path):
     def embed(folder="images", preprocessing=SMALL):
         seen.clear()
         samples = read_domain(folder).samples
-        features = FeatureCache([View(backbone, preprocessing)], CacheSpace("cache"))(
-            samples
-        ).features
+        features = Embedder([View(backbone, preprocessing)], CacheSpace("cache"))(samples).features
         count, pixels = len(seen), Pixels(samples, preprocessing)
         torch.testing.assert_close(features, backbone(pixels.finish(pixels.read(range(5)))))
         return count
@@ -81,3 +86,75 @@ def test_a_row_is_checked_once_and_a_shard_cut_short_later_is_still_noticed(
     assert all(pixels.read(range(30)).equal(direct) for _ in range(3)) and len(checked) == 30
     os.truncate(next(tmp_path.glob("pixels/*/*.shard")), 2000)
     assert pixels.read(range(30)).equal(direct)
+
+
+def test_a_stop_loses_no_batch_and_a_kill_few_while_the_bar_moves_with_each(tmp_path, monkeypatch):
+    write_images(tmp_path / "images", 40)
+    samples, now, seen = read_domain("images").samples, [0], []
+    monkeypatch.setattr(cache.time, "monotonic", lambda: now[0])
+    bar = progress_bar("Embedding", 40)
+    monkeypatch.setattr(cache, "progress_bar", lambda *_: bar)
+
+    def on_disk():
+        table = cache.RowCache(tmp_path / "table", (1,), np.float32)
+        return sum(sample in table for sample in samples)
+
+    def four_in_ten_seconds(missing):
+        for _ in range(5):
+            seen.append((bar.n, on_disk()))
+            now[0] += 10
+            yield np.zeros((4, 1))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.RowCache(tmp_path / "table", (1,), np.float32).fill(samples, four_in_ten_seconds, "")
+    assert seen == [(0, 0), (4, 0), (8, 8), (12, 8), (16, 16)] and on_disk() == 20
+
+
+@pytest.mark.parametrize("name", ["predict", "evaluate", "export", "embed"])
+def test_every_command_reads_the_cache_that_it_is_given(domains, name):
+    own = {"backbone__name": "tiny.Counting", "backbone__frozen": True}
+    run = adapt(domains, "source_only", **own)
+    for file in Path().glob("embedded-*"):
+        file.unlink()
+    args = f"checkpoint={run.folder}", f"images={domains / 'target'}", "cache_dir=cache"
+    command(name, *args, before=export_plainly)
+    assert not "".join(file.read_text() for file in Path().glob("embedded-*"))
+
+
+def export_plainly():
+    """The counting backbone writes a file, which no exporter can follow."""
+    from uda.commands import export as module
+
+    def export(model, *arguments):
+        with mock.patch.object(Counting, "forward", Plain.forward):
+            real(model, *arguments)
+
+    real, module.export = module.export, export
+
+
+def test_embedding_evicts_nothing_unless_it_is_given_a_limit(domains):
+    (other := Path("cache/features/v2-other/1-a.shard")).parent.mkdir(parents=True)
+    with other.open("wb") as file:
+        file.truncate(60 * 10**9)  # A hole, which takes no room.
+    run = adapt(domains, "source_only", backbone__frozen=True, cache_dir="elsewhere")
+    args = "embed", f"checkpoint={run.folder}", f"images={domains / 'target'}", "cache_dir=cache"
+    command(*args)
+    assert other.exists()
+    command(*args, "cache_limit_gb=1")
+    assert not other.exists()
+
+
+def test_images_from_parquet_lie_in_the_given_cache_and_count_towards_its_limit(domains):
+    files = sorted((domains / "target").rglob("*.png"))
+    columns = {"image": [f.read_bytes() for f in files], "label": [f.parent.name for f in files]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), "target.parquet")
+    run = adapt(domains, "source_only", backbone__frozen=True)
+    command("evaluate", f"checkpoint={run.folder}", "images=target.parquet", "cache_dir=cache")
+    size = sum(file.stat().st_size for file in Path("cache/unpacked").rglob("*.jpg"))
+    assert size == sum(file.stat().st_size for file in files)
+    tight = "backbone.frozen=true", "cache_limit_gb=1e-9"
+    command(*arguments(domains, "source_only"), *tight, "dataset.target=target.parquet")
+    assert len(list(Path("cache/unpacked").rglob("*.jpg"))) == len(files), "they are in use"
+    command(*arguments(domains, "source_only"), *tight, "seed=1")
+    assert not list(Path("cache/unpacked").iterdir())

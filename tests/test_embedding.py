@@ -13,7 +13,7 @@ from support import adapt, arguments, command, read_csv, result, write_images
 import uda
 from uda.data import domain
 from uda.evaluation import scores
-from uda.features import precision as embedding
+from uda.features import embedder as embedding
 from uda.functional import labelling
 from uda.inference import model as prediction
 from uda.inference import partial_predictions as parts
@@ -28,7 +28,7 @@ def confidences(folder):
     return [float(row["confidence"]) for row in read_csv(Path(folder) / "predictions.csv")]
 
 
-@pytest.mark.parametrize("name", ["bf16", "float16", "int8"])
+@pytest.mark.parametrize("name", ["bf16", "float16"])
 def test_a_model_predicts_in_its_embedding_where_the_machine_has_it(domains, name, monkeypatch):
     exact, run = (adapt(domains, "source_only", embedding=e, **MIXER) for e in ("float32", name))
     assert (run.result["embedding"], exact.result["embedding"]) == (name, "float32")
@@ -53,7 +53,7 @@ def test_a_model_predicts_in_its_embedding_where_the_machine_has_it(domains, nam
 )
 def test_an_embedding_that_strays_or_fails_gives_way(domains, monkeypatch, caplog, engine, reason):
     monkeypatch.setattr(backbones, "build_engine", lambda *_: engine)
-    assert adapt(domains, "source_only", embedding="int8", **MIXER).result["embedding"] == "float32"
+    assert adapt(domains, "source_only", embedding="bf16", **MIXER).result["embedding"] == "float32"
     assert reason in caplog.text and "so float32 is used" in caplog.text
 
 
@@ -72,9 +72,9 @@ def test_a_run_resumes_in_the_embedding_that_it_began_in(domains):
 
 @pytest.mark.parametrize(
     ("has_bf16", "asked", "taken"),
-    [(False, "auto", "float32"), (False, "int8", "int8"), (True, "auto", "bf16")],
+    [(False, "auto", "float32"), (False, "bf16", "bf16"), (True, "auto", "bf16")],
 )
-def test_int8_is_taken_only_when_asked(monkeypatch, has_bf16, asked, taken):
+def test_the_embedding_suits_the_processor_unless_it_is_named(monkeypatch, has_bf16, asked, taken):
     colours.paint("source"), colours.paint("target", tint=20)
     monkeypatch.setattr(embedding, "MIN_WEIGHTS", 0)
     monkeypatch.setattr(engines, "has_bf16", lambda: has_bf16)

@@ -14,8 +14,9 @@ from test_format import write_format_1_domains
 
 import uda
 from uda.data.benchmarks import papers as benchmarks
-from uda.functional.statistics import class_statistics, draw_features
+from uda.functional.statistics import class_statistics
 from uda.inference.export import export
+from uda.recipe.memory import recall
 
 
 @pytest.fixture(autouse=True)
@@ -146,7 +147,7 @@ def test_rows_drawn_from_the_statistics_have_the_mean_and_scatter_of_the_class()
     labels, mixing = torch.arange(2).repeat(2000), torch.tensor([[1.0, 0.5], [0.0, 0.5]])
     features = torch.randn(4000, 2) @ mixing + 3 * labels.view(-1, 1)
     statistics = class_statistics(features, labels, 2)
-    drawn = torch.stack([draw_features(statistics, 1, seed) for seed in range(2000)])
+    drawn = recall(statistics, torch.ones(2000).long(), seed=0)
     torch.testing.assert_close(drawn.mean(dim=0), torch.tensor([3.0, 3.0]), atol=0.1, rtol=0)
     torch.testing.assert_close(drawn.T.cov(), mixing.T @ mixing, atol=0.12, rtol=0)
 

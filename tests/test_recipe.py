@@ -5,8 +5,8 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from uda.recipe import learning
 from uda.recipe.findings import kappa
+from uda.recipe.given import Given, Member
 from uda.recipe.learning import study
-from uda.recipe.task import Task, View
 
 WIDTH = 24
 
@@ -27,8 +27,8 @@ class World:
         return self.centres[:, labels] + shift * self.shifts + noise
 
     def task(self, labels, truth, shift=0.3, **more):
-        views = list(map(View, self.images(truth, shift), self.images(labels)))
-        return Task(views, self.names, labels, **more)
+        views = list(map(Member, self.images(truth, shift), self.images(labels)))
+        return Given(views, self.names, labels, **more)
 
 
 def each(count, classes=4):
@@ -163,7 +163,7 @@ def test_names_stand_in_for_a_source_though_one_lies_near_every_image():
     names = world.centres[1].clone()
     names[0] += 2 * world.shifts[1, 0]
     assert share((second @ F.normalize(names).T).argmax(dim=1) == truth) < 0.6
-    outcome = study(Task([View(first), View(second, names=names)], world.names)).learn()
+    outcome = study(Given([Member(first), Member(second, names=names)], world.names)).learn()
     assert outcome.predicted.equal(truth)
     assert outcome.findings.verdict == "check"
 
@@ -173,12 +173,12 @@ def test_an_update_keeps_what_was_taught(has_statistics, shift):
     world = World()
     studied, truth = study(world.task(each(10), looks := each(30))), (each(30) + 1) % 4
     outcome = studied.learn(answering(truth, range(12)))
-    later, stored = world.images(looks, shift), studied.statistics(outcome)
+    later, stored = world.images(looks, shift), studied.statistics(outcome).values()
     views = [
-        View(rows, statistics=own if has_statistics else None)
+        Member(rows, statistics=own if has_statistics else None)
         for rows, own in zip(later, stored, strict=True)
     ]
-    update = study(Task(views, world.names, earlier=outcome.head.logits(list(later))))
+    update = study(Given(views, world.names, earlier=outcome.head.logits(list(later))))
     assert update.learn().predicted.equal(truth)
     assert update.learn().findings.verdict == "check"
 
@@ -188,12 +188,12 @@ def test_a_target_of_few_images_or_classes_is_not_split(truth):
     studied = study(World().task(each(10), truth := torch.tensor(truth)))
     assert studied.learn().predicted.equal(truth)
     assert studied.learn(truth).review == []
-    assert all((own["counts"] >= 5).all() for own in studied.statistics(studied.learn()))
+    assert all((own["counts"] >= 5).all() for own in studied.statistics(studied.learn()).values())
 
 
 def test_identical_images_give_finite_results():
     rows = torch.ones(8, WIDTH)
-    studied = study(Task([View(rows, rows)] * 2, ["a", "b"], each(4, 2)))
+    studied = study(Given([Member(rows, rows)] * 2, ["a", "b"], each(4, 2)))
     outcome = studied.learn(answering(each(4, 2), [0, 1]))
     assert outcome.confidence.isfinite().all()
 
@@ -210,8 +210,8 @@ def test_a_large_target_learns_from_answers_outside_its_sample(monkeypatch):
 
 def test_the_order_of_the_rows_changes_nothing():
     task = World(noise=1.5).task(each(10), truth := each(30))
-    views = [View(view.target.flip(0), view.source.flip(0)) for view in task.views]
-    turned, answers = Task(views, task.classes, task.labels.flip(0)), answering(truth, range(6))
+    views = [Member(view.target.flip(0), view.source.flip(0)) for view in task.views]
+    turned, answers = Given(views, task.classes, task.labels.flip(0)), answering(truth, range(6))
     first, second = study(task).learn(answers), study(turned).learn(answers.flip(0))
     torch.testing.assert_close(first.beliefs, second.beliefs.flip(0), atol=0.01, rtol=0)
 
@@ -224,8 +224,8 @@ def test_a_taught_head_does_no_better_on_the_rows_set_aside_than_on_new_ones():
         source, target, new = rows.split([40, 240, 2000])
         # Only a consulted backbone tells the classes well, and new images never reach it.
         told = torch.eye(4)[truth] + 0.2 * torch.randn(2280, 4, generator=generator)
-        views = [View(target, source), View(told[40:280], told[:40], saved=False)]
-        task = Task(views, list("abcd"), truth[:40], set_aside=torch.arange(80))
+        views = [Member(target, source), Member(told[40:280], told[:40], saved=False)]
+        task = Given(views, list("abcd"), truth[:40], set_aside=torch.arange(80))
         outcome = study(task).learn(truth[40:280].where(torch.arange(240) >= 210, -1))
         own = (outcome.predicted == truth[40:280])[:80].double().mean()
         gaps.append(own - (outcome.head.logits([new]).argmax(dim=1) == truth[280:]).double().mean())

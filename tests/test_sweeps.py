@@ -83,7 +83,7 @@ def test_without_its_model_a_run_keeps_what_predicts_and_makes_it_later(domains,
     run = adapt(domains, "dann", save_model=False, **settings).folder
     kept = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
     parts = {name.partition(".")[0] for name in kept["state_dict"]}
-    assert parts == ({"head"} if frozen else {"head", "backbone"})
+    assert parts == {"head", "backbone"}, "no library has an untrained network"
     assert "optimizer_states" not in kept and not (run / "checkpoints/model.ckpt").exists()
     assert adapt(domains, "dann", save_model=False, **settings).skipped
     before = (run / "result.json").read_text()

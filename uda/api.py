@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from uda.arguments import keyword_parameters
 from uda.data.custom import are_several
-from uda.runs import devices
+from uda.ranks import rank
 from uda.runs.config.compose import adapting_defaults, choices, compose, resolved
 from uda.runs.config.groups import DOMAINS
 from uda.runs.config.settings import Settings
@@ -73,7 +73,7 @@ def run(
     """A run together with what is made from its finished folder."""
     finished = start_or_resume(settings, own_backbone, _figures, before_work)
     is_there = finished.skipped and RunFiles(finished.folder).report.exists()
-    if settings.report and not is_there and devices.rank() == 0:
+    if settings.report and not is_there and rank() == 0:
         from uda.reports.files import write_page
 
         write_page(finished.folder)

@@ -28,11 +28,11 @@ class Stopped(SystemExit):
         self.signal_number = signal_number
 
 
-def some(names: Iterable[str], limit: int = 8) -> str:
+def some(names: Iterable[str], limit: int = 8, between: str = ", ") -> str:
     """A few of `names` and a count of the rest, so that no message grows with the data."""
     names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    return between.join(names[:limit]) + more
 
 
 def nearest(name: str, known: Iterable[str], at_least: float = 0) -> str | None:

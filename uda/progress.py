@@ -1,13 +1,12 @@
 """Progress bars that stay out of the way of short work and of log files."""
 
 import multiprocessing
-import os
 import sys
 from typing import Any
 
 from tqdm.auto import tqdm
 
-RANK_VARIABLES = "RANK", "LOCAL_RANK", "SLURM_PROCID"
+from uda.ranks import rank
 
 
 class _LogLines:
@@ -26,7 +25,6 @@ def progress_bar(description: str, total: int | None, unit: str = "image", done:
     style: dict[str, Any] = {"dynamic_ncols": True, "delay": 1, "mininterval": 0.2}
     if not sys.stderr.isatty() or multiprocessing.parent_process():  # Workers share a terminal.
         style = {"file": _LogLines(), "position": 0, "ncols": 0, "delay": 5, "mininterval": 30}
-    rank = next((os.environ[name] for name in RANK_VARIABLES if name in os.environ), "0")
     return tqdm(
         desc=description,
         total=total,
@@ -34,6 +32,6 @@ def progress_bar(description: str, total: int | None, unit: str = "image", done:
         unit=unit,
         leave=False,
         maxinterval=60,
-        disable=rank != "0",
+        disable=rank() > 0,
         **style,
     )

@@ -49,7 +49,7 @@ class Checkpoints(StopOnSignal):
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
     ) -> None:
-        checkpoint["identity"] = self.identity
+        checkpoint |= {"identity": self.identity, "precision": trainer.precision}
 
     def _save(self, trainer: Trainer, method: Evaluable) -> None:
         method.check_finite()

@@ -2,10 +2,10 @@
 
 import io
 import logging
-import os
 import sys
 
 from uda.messages import log
+from uda.ranks import rank
 
 
 class _Handler(logging.Handler):
@@ -17,13 +17,9 @@ class _Handler(logging.Handler):
 def configure_console() -> None:
     """Only the first rank speaks, since all would say the same."""
     log.handlers, log.propagate = [_Handler()], False
-    log.setLevel(logging.INFO if is_first_rank() else logging.ERROR)
+    log.setLevel(logging.INFO if rank() == 0 else logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
-
-
-def is_first_rank() -> bool:
-    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
 
 
 def print_error(error: Exception) -> None:

@@ -1,24 +1,26 @@
 """`uda embed`."""
 
+import math
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from uda.arguments import NonNegative
 from uda.commands.parsing.image_options import ImageOptions
 from uda.commands.parsing.options import parse_options
 from uda.commands.parsing.overrides import unquoted
 from uda.commands.processes.tuning import tune_process
-from uda.data import Preprocessing, read_domain
+from uda.data import read_domain
 from uda.data.images.decoding import Decoding
 from uda.errors import UdaError
-from uda.features.precision import choose_embedding
+from uda.features.embedder import Embedder
 from uda.features.views import views_of
-from uda.inference.embedding import embed, readable
-from uda.runs.backbones import build_backbone
+from uda.inference.embedding import embed
+from uda.runs.backbones import frozen_backbone, preprocessing_for
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
 from uda.runs.config.settle import settle
+from uda.storage.cache_space import CacheSpace
 from uda.storage.overwriting import refuse_overwriting
 
 # Settings of `uda train`, which mean the same here.
@@ -28,7 +30,7 @@ OF_A_RUN = "backbone=", "backbone.", "dataset.crop=", "dataset.image_size="
 class Options(ImageOptions):
     checkpoint: Place | None = None  # type: ignore[assignment]
     output: Place = Path("features.npz")
-    cache_dir: Place | None = None
+    cache_limit_gb: NonNegative = math.inf  # Unasked, it evicts nothing that a run has cached.
 
 
 def run(arguments: list[str]) -> None:
@@ -43,7 +45,7 @@ def run(arguments: list[str]) -> None:
         features = options.load_model().embed(
             options.images,
             options.output,
-            cache_dir=options.cache_dir,
+            cache_limit_gb=options.cache_limit_gb,
             skip_unreadable=options.skip_unreadable,
             **options.reading,
         )
@@ -59,9 +61,7 @@ def _by_backbone(named: dict[str, str], options: Options) -> np.ndarray:
         raise UdaError(f"{settings.backbone.label} is untrained. Give checkpoint=FILE of its run.")
     images, levels = read_domain(options.images, **options.reading), options.pixel_range
     decoding = Decoding(levels, levels, options.bands, bands_of_any_image=bool(options.bands))
-    images = readable(images, decoding, bool(levels), settings.cache, options.skip_unreadable)
-    backbone, size, crop = build_backbone(settings), settings.shared_size, settings.dataset.crop
-    views = views_of(backbone, Preprocessing.for_crop(size, crop, backbone.mean, backbone.std))
-    where = settings.cache_space(), torch.device(options.chosen_device)
-    choose_embedding(options.embedding, views, [images], *where)
-    return embed(images, views, *where, options.output)
+    backbone, space = frozen_backbone(settings), CacheSpace(settings.cache, options.cache_limit_gb)
+    views = views_of(backbone, preprocessing_for(settings, backbone))
+    how = decoding, bool(levels), options.skip_unreadable, options.output, options.embedding
+    return embed(images, Embedder(views, space, options.chosen_device), *how)

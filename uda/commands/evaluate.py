@@ -30,7 +30,7 @@ def run(arguments: list[str]) -> None:
     domain = read_domain(options.images, role="evaluate", **options.reading)
     log.info(describe(Task(None, domain)).replace("Target", "Read", 1))
     model = options.load_model()
-    scores = score(model, domain, options.class_map, options.skip_unreadable)
+    scores = score(model, domain, options.class_map, options.skip_unreadable, options.cache_dir)
     write_atomically(options.output, json.dumps(scores, indent=2) + "\n")
     rows = [[name, *figures.values()] for name, figures in scores["per_class"].items()]
     header = "Class", "Images", "Accuracy", "Precision"

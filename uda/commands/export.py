@@ -16,6 +16,7 @@ class Options(Group):
     trust: Names = ()
     int8: bool = False
     images: Place | None = None
+    cache_dir: Place | None = None
 
 
 def run(arguments: list[str]) -> None:
@@ -24,9 +25,12 @@ def run(arguments: list[str]) -> None:
     check_exportable(options.output, options.int8)
     if options.images and options.output.suffix.lower() != ".onnx":
         raise UdaError("images= checks an ONNX file. Leave it out, or name an output in .onnx.")
-    model = load(options.checkpoint, embedding="float32", trust=options.trust)
-    images = options.images and model.read(options.images)
+    model = load(options.checkpoint, trust=options.trust)
+    images = options.images and model.read(options.images, cache_dir=options.cache_dir)
     export(model, options.output, options.int8)
+    if options.output.suffix.lower() == ".ckpt":
+        print(f"Wrote {options.output}, which needs no other file.")
+        return
     size = model.preprocessing.size
     print(f"Wrote {options.output}: [batch, 3, {size}, {size}] → [batch, {len(model.classes)}]")
     megabytes, seconds = options.output.stat().st_size / 1e6, seconds_an_image(options.output, size)

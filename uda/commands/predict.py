@@ -13,27 +13,25 @@ from uda.arguments import Count
 from uda.commands.parsing.image_options import ImageOptions
 from uda.commands.parsing.options import parse_options
 from uda.commands.processes.tuning import tune_process
-from uda.data.images.faults import SHOWN_FAULTS
+from uda.data.images.faults import name_unreadable
 from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp
 from uda.inference.sorting import APART, Sorter, check_sortable
 from uda.inference.tally import Tally, accept_rule
 from uda.messages import log
-from uda.runs import devices
+from uda.ranks import rank
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
 from uda.runs.config.groups import TrainerSettings
 from uda.runs.devices import Placement, place
 from uda.storage.csv_files import write_csv
 from uda.storage.overwriting import refuse_overwriting
-from uda.storage.run_files import RunFiles
 
 
 class Options(ImageOptions):
     output: Place = Path("predictions.csv")
     top_k: Count = 1
     sort_into: Place | None = None
-    cache_dir: Place | None = None
     trainer: Literal["ddp", "ddp_cpu"] | None = None
 
 
@@ -52,21 +50,20 @@ def run(arguments: list[str]) -> None:
         return None
     options = parse_options([*arguments, f"device={placement.device}"], Options)
     with _meeting(placement) as wait:
-        return _predict(options, devices.rank(), placement.processes, wait)
+        return _predict(options, rank(), placement.processes, wait)
 
 
-def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]) -> None:
+def _predict(options: Options, own: int, ranks: int, wait: Callable[[], object]) -> None:
     model = options.load_model()
     images, top_k = model.read(options.images, **options.reading), options.top_k
-    stamps = map(stamp, (options.checkpoint, RunFiles(options.checkpoint).model))
-    key = " ".join([*stamps, model.backbone.embedding])
+    key = f"{stamp(model.saved.path)} {model.backbone.embedding}"
     if options.sort_into:
         check_sortable(options.sort_into, options.images, next(images.samples()))
-    parts = PartialPredictions(model, images, top_k, options.output, key, ranks, options.cache_dir)
-    if done := parts.predict(rank):
+    parts = PartialPredictions(model, images, top_k, options.output, key, ranks)
+    if done := parts.predict(own):
         log.info(f"{done:,} images were predicted earlier.")
     wait()
-    if rank:
+    if own:
         return
     tally = Tally(parts, accept_rule(options.checkpoint))
     if not tally.classes:  # An earlier output is worth more than an empty one.
@@ -90,18 +87,7 @@ def _predict(options: Options, rank: int, ranks: int, wait: Callable[[], object]
     parts.discard()
     if tally.is_unlike:
         log.warning(tally.warning())
-    _name_the_unreadable(tally.unreadable, options.skip_unreadable)
-
-
-def _name_the_unreadable(unreadable: list[str], is_allowed: bool) -> None:
-    if unreadable:
-        shown, rest = unreadable[:SHOWN_FAULTS], len(unreadable) - SHOWN_FAULTS
-        if rest > 0:
-            shown.append(f"and {rest:,} more")
-        message = "\n  ".join([f"Left out {len(unreadable):,} unreadable images:", *shown])
-        if not is_allowed:
-            raise UdaError(f"{message}\nRepair or remove them, or add skip_unreadable=true.")
-        log.warning(message)
+    name_unreadable(tally.unreadable, options.skip_unreadable)
 
 
 @contextmanager
@@ -114,8 +100,9 @@ def _meeting(placement: Placement) -> Iterator[Callable[[], object]]:
 
     cluster = cluster_environment(placement)
     os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))
-    rank, ranks = cluster.global_rank(), cluster.world_size()
-    dist.init_process_group("gloo", timeout=timedelta(days=7), rank=rank, world_size=ranks)
+    dist.init_process_group(
+        "gloo", timeout=timedelta(days=7), rank=rank(), world_size=placement.processes
+    )
     try:
         yield dist.barrier
     finally:

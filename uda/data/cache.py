@@ -4,9 +4,10 @@ import hashlib
 import math
 import os
 import re
+import time
 import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,9 @@ from uda.storage.cache_space import CacheSpace
 
 SHARD_ROWS = 256
 CHECK_BYTES = 4
+SAVE_SECONDS = 15  # A kill loses as much work, and the batch that follows.
+
+Compute = Callable[[list[Sample]], Iterable[np.ndarray]]  # The samples' rows, a batch at a time.
 
 
 class RowCache:
@@ -67,7 +71,7 @@ class RowCache:
     def rows(
         self,
         samples: Sequence[Sample],
-        compute: Callable[[list[Sample]], np.ndarray],
+        compute: Compute,
         description: str,
     ) -> np.ndarray:
         """[n, *shape], computing what is absent or damaged."""
@@ -78,16 +82,16 @@ class RowCache:
             absent = self._read_into(rows, samples, absent)
         # The rest found no room in the cache, or another job has evicted them since.
         with progress_bar(description, len(absent)) as bar:
-            for start in range(0, len(absent), SHARD_ROWS):
-                chunk = absent[start : start + SHARD_ROWS]
-                rows[chunk] = compute([samples[at] for at in chunk])
-                bar.update(len(chunk))
+            places = iter(absent)
+            for batch in compute([samples[at] for at in absent]) if absent else ():
+                rows[[next(places) for _ in batch]] = batch
+                bar.update(len(batch))
         return rows
 
     def fill(
         self,
         samples: Sequence[Sample],
-        compute: Callable[[list[Sample]], np.ndarray],
+        compute: Compute,
         description: str,
     ) -> None:
         """Store the missing rows that there is room for. Jobs that want the same share the work."""
@@ -112,11 +116,38 @@ class RowCache:
                 try:
                     self._index_new_shards()
                     missing = [sample for sample in chunk if sample not in self]
-                    if missing and self.has_room_for(missing):
-                        self.write(missing, compute(missing))
+                    missing = missing if missing and self.has_room_for(missing) else []
+                    bar.update(len(chunk) - len(missing))
+                    with self.adding(missing) as add:
+                        for batch in compute(missing) if missing else ():
+                            add(batch)
+                            bar.update(len(batch))
                 finally:
                     lock.release()
-                bar.update(len(chunk))
+
+    @contextmanager
+    def adding(self, samples: Sequence[Sample]) -> Iterator[Callable[[np.ndarray], None]]:
+        """Takes the rows of `samples` in batches. Writes by the clock, and however it ends."""
+        pending: list[np.ndarray] = []
+        waiting, saved_at = iter(samples), time.monotonic()
+
+        def save() -> None:
+            nonlocal saved_at
+            if pending:
+                rows = np.concatenate(pending)
+                pending.clear()
+                self.write([next(waiting) for _ in rows], rows)
+            saved_at = time.monotonic()
+
+        def add(rows: np.ndarray) -> None:
+            pending.append(rows)
+            if time.monotonic() - saved_at >= SAVE_SECONDS:
+                save()
+
+        try:
+            yield add
+        finally:
+            save()
 
     def has_room_for(self, samples: Sequence[Sample]) -> bool:
         return self.space.make_room(len(samples) * (DIGEST_BYTES + self.row_bytes))

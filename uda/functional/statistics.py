@@ -43,10 +43,3 @@ def _leading_directions(rows: Tensor, count: int) -> Tensor:
         torch.default_generator.manual_seed(0)
         _, lengths, axes = torch.svd_lowrank(rows, min(count + 16, *rows.shape))
     return (axes * lengths)[:, :count].T.contiguous()
-
-
-def draw_features(statistics: Statistics, label: int, seed: int) -> Tensor:
-    """One sample [d] of a class's Gaussian."""
-    spread, generator = statistics["spread"], torch.Generator().manual_seed(seed)
-    along, around = (torch.randn(size, generator=generator) for size in spread.shape)
-    return statistics["means"][label] + along @ spread + statistics["residual"] * around

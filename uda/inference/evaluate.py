@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 
 from uda.data import Domain, Task, read_domain
+from uda.data.images.faults import name_unreadable
 from uda.data.labels.class_map import apply_class_map
 from uda.data.labels.classes import match
 from uda.errors import UdaError, some
 from uda.evaluation import metrics
 from uda.inference.load import load
 from uda.inference.model import Model
-from uda.messages import log
 
 
 def evaluate(
@@ -30,11 +30,15 @@ def evaluate(
     domain = read_domain(images, role="evaluate", **reading)
     model = checkpoint if isinstance(checkpoint, Model) else load(checkpoint, trust=trust)
     file = Path(class_map).expanduser() if class_map else None
-    return score(model, domain, file, skip_unreadable)
+    return score(model, domain, file, skip_unreadable, reading.get("cache_dir"))
 
 
 def score(
-    model: Model, domain: Domain, class_map: Path | None = None, skip_unreadable: bool = False
+    model: Model,
+    domain: Domain,
+    class_map: Path | None = None,
+    skip_unreadable: bool = False,
+    cache_dir: Path | None = None,
 ) -> dict[str, Any]:
     """What evaluation.json holds. Images of a class that the model lacks are counted apart."""
     classes, given = model.classes, len(domain)
@@ -48,12 +52,8 @@ def score(
             "Give class folders or a list with labels, or rename the classes with class_map=FILE."
         )
     unreadable: list[str] = []
-    results = list(model.predict(domain, on_unreadable=unreadable.append))
-    if unreadable:
-        message = f"{len(unreadable)} images cannot be read: {some(unreadable, 5)}."
-        if not (skip_unreadable and results):
-            raise UdaError(f"{message} Repair or remove them, or add skip_unreadable=true.")
-        log.warning(message)
+    results = list(model.predict(domain, on_unreadable=unreadable.append, cache_dir=cache_dir))
+    name_unreadable(unreadable, skip_unreadable and bool(results))
     read = {result.path for result in results}
     labels = torch.tensor([classes.index(s.label or "") for s in domain.samples if s.path in read])
     predicted = torch.tensor([classes.index(result.prediction) for result in results])

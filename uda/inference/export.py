@@ -1,4 +1,4 @@
-"""A model as one file that runs without uda: ONNX, or a `torch.export` program."""
+"""A model as one file that stands alone: ONNX, a `torch.export` program, or a checkpoint."""
 
 import importlib.util
 import io
@@ -25,8 +25,8 @@ from uda.storage.atomic import write_atomically
 def check_exportable(path: Path, int8: bool = False) -> None:
     if int8 and path.suffix.lower() != ".onnx":
         raise UdaError(f"int8=true writes ONNX, so output={path} must end in .onnx.")
-    if path.suffix.lower() not in (".onnx", ".pt2"):
-        raise UdaError(f"output={path} must end in .onnx, or in .pt2 for torch.export.")
+    if path.suffix.lower() not in (".onnx", ".pt2", ".ckpt"):
+        raise UdaError(f"output={path} must end in .onnx, in .pt2 for torch.export, or in .ckpt.")
     if path.suffix.lower() == ".onnx" and not importlib.util.find_spec("onnxscript"):
         raise UdaError("ONNX export needs one more package: pip install onnxscript")
 
@@ -35,9 +35,12 @@ def export(model: Model, path: str | Path, int8: bool = False) -> None:
     """`images` [batch, 3, size, size], normalised → `probabilities` [batch, K].
 
     `classes`, `preprocessing` and `decoding` travel as JSON: in ONNX's metadata, or as a program's
-    extra files.
+    extra files. A .ckpt is uda's own model, with every weight that it borrows.
     """
     check_exportable(path := Path(path), int8)
+    if path.suffix.lower() == ".ckpt":
+        model.saved.write(path, model.backbone)
+        return
     size, device = model.preprocessing.size, next(model.parameters()).device
     example, shapes = (
         (torch.zeros(2, 3, size, size, device=device),),
@@ -107,7 +110,7 @@ def agreement(model: Model, path: Path, images: Images) -> float:
     import onnxruntime
 
     session, same = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), 0
-    sizes, batches = model.preprocessing, model.features(images.samples())
+    sizes, batches = model.preprocessing, images.features(images.samples())
     predictions = (one for batch in batches for one in model.classify(*batch, 1))
     for prediction, sample in zip(predictions, images.samples(), strict=True):
         square = torch.from_numpy(np.array(sample.square(sizes.resize)))

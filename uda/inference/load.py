@@ -1,6 +1,5 @@
 """From a checkpoint to a model: a backbone, a head and their preprocessing."""
 
-import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -13,9 +12,8 @@ from uda.inference.model import Model, Prediction
 from uda.networks import head_layers
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.libraries import import_subclass
-from uda.networks.backbones.omitted_weights import omits_weights, whole_state
-from uda.networks.backbones.trust import foreign_names, require_trust
-from uda.storage.checkpoints import kept_weights, read_checkpoint
+from uda.networks.backbones.trust import require_trust
+from uda.networks.saved_model import SavedModel
 from uda.storage.run_files import RunFiles
 
 
@@ -35,29 +33,23 @@ def load(
     not be stored. It predicts in the embedding that it was trained on, where the machine has that
     and `embedding` does not ask for float32.
     """
-    path = Path(checkpoint).expanduser()
-    file = RunFiles(path).model if os.path.isdir(path) else path
-    stored = (not file.exists() and kept_weights(RunFiles(path))) or read_checkpoint(file)
-    if "hyper_parameters" not in stored:
-        raise UdaError(f"{path} holds no model. A run keeps its own in checkpoints/model.ckpt.")
+    saved = SavedModel.read(checkpoint, trust)
+    stored, path, spec = saved.stored, saved.path, saved.spec
     if run := RunFiles.of_model(path):
         run.warn_if_superseded()
-    spec = stored["hyper_parameters"]["backbone"]
-    names = list(foreign_names(spec, omits_weights(stored))) if backbone is None else []
-    if not stored["head"] and not method:
-        names.append(stored["method"])
-    require_trust(names, trust, path)
+    needed = [] if stored["head"] or method else [stored["method"]]
+    saved.require_trust(*needed) if backbone is None else require_trust(needed, trust, path)
     try:
         if isinstance(backbone, Backbone):
             built = backbone
         else:
             built = Backbone.from_spec(spec) if backbone is None else Backbone(backbone, **spec)
+        saved.fill(built, has_weights=backbone is not None)
+        state = stored["state_dict"] = saved.state_without_backbone()
         head = _head(stored, built, method)
-        state = whole_state(stored, built, has_weights=backbone is not None)
-        is_traced = bool(stored["head"]) and "graph" in stored["head"]
-        parts = {"backbone": built} if is_traced else {"backbone": built, "head": head}
-        own = {name: v for name, v in state.items() if name.partition(".")[0] in parts}
-        nn.ModuleDict(parts).load_state_dict(own)
+        if "graph" not in (stored["head"] or ()):  # A traced head comes with its weights.
+            names = (name for name in state if name.startswith("head."))
+            head.load_state_dict({name.removeprefix("head."): state[name] for name in names})
     except RuntimeError as error:
         written = "".join(f"\n  {name} {number}" for name, number in stored["versions"].items())
         raise UdaError(
@@ -65,7 +57,7 @@ def load(
             f"libraries that it was written with, or later ones.{written}"
         ) from error
     built.embed_in(embedding or stored["embedding"])
-    return Model(built, head, stored).to(device).eval()
+    return Model(built, head, saved).to(device).eval()
 
 
 def _head(stored: dict[str, Any], backbone: Backbone, method: type | None) -> nn.Module:

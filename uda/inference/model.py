@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,28 +15,24 @@ from PIL import Image
 from torch import nn
 
 from uda.data import Domain, Preprocessing, Sample, read_domain
-from uda.data.batches.inputs import batches_ahead
 from uda.data.images.decoding import Bands, Decoding, Range
-from uda.data.images.faults import for_new_images
-from uda.data.images.formats import why_unreadable
-from uda.data.readers.feature_files import FeatureRow
+from uda.data.images.faults import for_new_images, known_facts
 from uda.data.readers.image_files import count_images, walk_images
 from uda.data.readers.options import Reading
 from uda.errors import UdaError
+from uda.features.embedder import Embedder
 from uda.features.views import views_of
 from uda.functional.statistics import Statistics
-from uda.inference.cached_features import CachedFeatures
-from uda.inference.embedding import embed, readable
+from uda.inference.embedding import embed
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.engines import native_embeddings
 from uda.networks.calibration import Calibration
-from uda.networks.committee import side_by_side
 from uda.networks.running import images_per_batch
+from uda.networks.saved_model import SavedModel
 from uda.progress import progress_bar
 from uda.storage.cache_space import CacheSpace, default_cache_dir
 
 RANGE_SAMPLE = 64
-CACHE_LIMIT_GB = 50
 
 
 class Prediction(NamedTuple):
@@ -49,21 +45,22 @@ class Prediction(NamedTuple):
 
 
 class Images(NamedTuple):
-    """`samples` starts a new pass over them."""
+    """`samples` starts a new pass over them. `features` is `Embedder.stream`, for any of them."""
 
     samples: Callable[[], Iterator[Sample]]
     total: int
+    features: Callable[..., Iterator[tuple[list[str], torch.Tensor]]]
 
 
 class Model(nn.Module):
     """Normalised images [b, 3, size, size] → class probabilities [b, K].
 
-    `stored` is the rest of its checkpoint: the classes, and how images are read and prepared.
+    `saved` is the rest of its checkpoint: the classes, and how images are read and prepared.
     """
 
-    def __init__(self, backbone: Backbone, head: nn.Module, stored: Mapping[str, Any]) -> None:
+    def __init__(self, backbone: Backbone, head: nn.Module, saved: SavedModel) -> None:
         super().__init__()
-        self.backbone, self.head = backbone, head
+        self.backbone, self.head, self.saved, stored = backbone, head, saved, saved.stored
         self.classes: list[str] = stored["classes"]
         self.has_unknown: bool = stored.get("has_unknown", False)
         self.preprocessing = Preprocessing(**stored["preprocessing"])
@@ -110,8 +107,8 @@ class Model(nn.Module):
         """
         if top_k < 1:
             raise UdaError(f"top_k={top_k}: choose 1 to {len(self.classes)}.")
-        found = self.read(images, **reading)
-        batches = self.features(found.samples(), on_unreadable, self.cached(found, cache_dir))
+        found = self.read(images, cache_dir=cache_dir, **reading)
+        batches = found.features(found.samples(), on_unreadable)
         predictions = (one for batch in batches for one in self.classify(*batch, top_k))
         return _with_progress(predictions, found.total)
 
@@ -121,84 +118,40 @@ class Model(nn.Module):
         output: str | Path | None = None,
         *,
         cache_dir: str | Path | None = None,
+        cache_limit_gb: float = math.inf,
         skip_unreadable: bool = False,
         **reading: Any,
     ) -> np.ndarray:
         """The backbone's features [n, width] in input order. `output` gets a feature file."""
         if isinstance(images, str | os.PathLike):
-            domain = read_domain(images, **reading)
+            domain = read_domain(images, cache_dir=cache_dir, **reading)
         else:
             domain = Domain("images", list(_samples(images, reading)[0]()))
-        cache = Path(cache_dir or default_cache_dir())
-        domain = readable(domain, self.decoding, self._range_is_set, cache, skip_unreadable)
-        views, space = (
-            views_of(self.backbone, self.preprocessing),
-            CacheSpace(cache, CACHE_LIMIT_GB),
-        )
-        return embed(domain, views, space, self._prepared(), Path(output) if output else None)
+        how = self.decoding, self._range_is_set, skip_unreadable, Path(output) if output else None
+        return embed(domain, self._embedder(cache_dir, cache_limit_gb), *how)
 
     def read(self, images: Any, **reading: Any) -> Images:
         """`images`, to be decoded as this model's were."""
         every, total = _samples(images, reading)
         spread = list(itertools.islice(every(), 0, None, math.ceil(total / RANGE_SAMPLE) or 1))
         decoding = for_new_images(self.decoding, spread, self._range_is_set)
-        return Images(lambda: (replace(sample, decoding=decoding) for sample in every()), total)
+        embedder = self._embedder(reading.get("cache_dir"))
+        # A few images are embedded sooner than a large cache is opened.
+        is_worth_it = self.backbone.frozen and total >= images_per_batch(embedder.device)
+        facts = known_facts(self.decoding, embedder.space.folder) if is_worth_it else None
+        return Images(
+            lambda: (replace(sample, decoding=decoding) for sample in every()),
+            total,
+            partial(embedder.stream, facts=facts),
+        )
 
-    def cached(self, images: Images, cache_dir: str | Path | None) -> CachedFeatures | None:
-        """A few images are embedded sooner than a large cache is opened."""
-        if not self.backbone.frozen or images.total < images_per_batch(self._prepared()):
-            return None
-        views = views_of(self.backbone, self.preprocessing)
-        return CachedFeatures(views, self.decoding, Path(cache_dir or default_cache_dir()))
-
-    def features(
-        self,
-        samples: Iterator[Sample],
-        on_unreadable: Callable[[str], None] | None = None,
-        cached: CachedFeatures | None = None,
-    ) -> Iterator[tuple[list[str], torch.Tensor]]:
-        """Batches of paths, with their features [b, width]."""
-        device, views = self._prepared(), views_of(self.backbone, self.preprocessing)
-        for batch in batches_ahead(partial(self._input, cached), samples, images_per_batch(device)):
-            paths, rows = [], []
-            for sample, given in batch:
-                if not isinstance(given, str):
-                    paths.append(sample.path)
-                    rows.append(given.to(device))
-                elif on_unreadable:
-                    on_unreadable(given)
-                else:
-                    raise UdaError(f"Cannot read {given}.")
-            if new := [at for at, row in enumerate(rows) if row.ndim > 1]:
-                squares = torch.stack([rows[at] for at in new])
-                embedded = side_by_side([view.features(squares) for view in views])
-                for at, row in zip(new, embedded, strict=True):
-                    rows[at] = row
-            if rows:
-                yield paths, torch.stack(rows)
-
-    def _prepared(self) -> torch.device:
-        """Its device, with an embedding that the device has."""
+    def _embedder(self, cache_dir: str | Path | None, limit_gb: float = math.inf) -> Embedder:
+        """On its device, in an embedding that the device has."""
         device = next(self.parameters()).device
         if self.backbone.embedding not in native_embeddings(device):
             self.backbone.embed_in("float32")
-        return device
-
-    def _input(self, cached: CachedFeatures | None, sample: Sample) -> torch.Tensor | str:
-        """Its features [width] if they are known, or its square [side, side, 3], or its fault."""
-        if isinstance(sample, FeatureRow):
-            if len(sample.features) != self.backbone.width:
-                raise UdaError(
-                    f"{sample.file} has {len(sample.features):,} features a row, and the model "
-                    f"takes {self.backbone.width:,}. Embed the images with the model's backbone."
-                )
-            return torch.tensor(sample.features)
-        try:
-            if cached and (row := cached(sample)) is not None:
-                return row
-            return torch.from_numpy(np.array(sample.square(self.preprocessing.resize)))
-        except Exception as error:  # Decoders raise many kinds of error on damaged files.
-            return f"{sample.path}: {why_unreadable(sample.path, error)}"
+        space = CacheSpace(cache_dir or default_cache_dir(), limit_gb)
+        return Embedder(views_of(self.backbone, self.preprocessing), space, device)
 
     @torch.no_grad()
     def classify(self, paths: list[str], features: torch.Tensor, top_k: int) -> list[Prediction]:

@@ -24,17 +24,10 @@ class PartialPredictions:
     """`key` covers what the predictions depend on besides the images. Parts lie beside `output`."""
 
     def __init__(
-        self,
-        model: Model,
-        images: Images,
-        top_k: int,
-        output: Path,
-        key: str,
-        ranks: int = 1,
-        cache_dir: Path | None = None,
+        self, model: Model, images: Images, top_k: int, output: Path, key: str, ranks: int = 1
     ) -> None:
         self.model, self.images, self.top_k, self.ranks = model, images, top_k, ranks
-        self.key, self.cached = f"{key} {top_k} {PART_FORMAT}", model.cached(images, cache_dir)
+        self.key = f"{key} {top_k} {PART_FORMAT}"
         self.folder = output.with_name(f".{output.name}.parts")
         self.size = min(PART_IMAGES, 8 * math.ceil(images.total / ranks / 8))
 
@@ -57,7 +50,7 @@ class PartialPredictions:
     def _write(self, file: Path, samples: list[Sample]) -> dict[str, Any]:
         model, widths = self.model, [member.width for member in self.model.backbone.members]
         part: dict[str, Any] = {"rows": [], "unreadable": [], "like": []}
-        for paths, rows in model.features(iter(samples), part["unreadable"].append, self.cached):
+        for paths, rows in self.images.features(iter(samples), part["unreadable"].append):
             results = model.classify(paths, rows, self.top_k)
             part["rows"] += ([result.path, *itertools.chain(*result.top)] for result in results)
             ratios = strangeness(rows, widths, model.statistics)

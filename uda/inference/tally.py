@@ -14,7 +14,9 @@ SHOWN_CLASSES = 10
 def accept_rule(checkpoint: Path) -> dict[str, Any] | None:
     """The rule that an audit has proved for the run whose model this is."""
     run = RunFiles.of_model(checkpoint)
-    if not run or checkpoint.resolve() == run.last or not run.audit_result.exists():
+    if not run or not run.audit_result.exists():
+        return None
+    if checkpoint.resolve() == run.last != run.model_at(run.path):  # Of another step, perhaps.
         return None
     audit = standing(run)[1]
     return audit["accept"] if audit and audit["accept"]["min_confidence"] is not None else None

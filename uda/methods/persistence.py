@@ -15,12 +15,8 @@ from uda.data.images.decoding import Decoding
 from uda.errors import UdaError
 from uda.messages import log
 from uda.networks import Backbone, Head, head_layers
-from uda.networks.backbones.backbone import without_paths
-from uda.networks.backbones.omitted_weights import omits_weights, whole_state
-from uda.networks.backbones.trust import foreign_names, require_trust
-from uda.networks.model_record import model_record
+from uda.networks.saved_model import SavedModel
 from uda.networks.traced_head import trace
-from uda.storage.checkpoints import read_checkpoint
 
 BackboneLike = Backbone | nn.Module | Mapping[str, Any]
 
@@ -38,7 +34,6 @@ class Persistent(LightningModule):
         self.backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
         self.classes: list[str] = []
         self.preprocessing, self.decoding = Preprocessing(), Decoding()
-        self.stored_extras: dict[str, Any] = {}  # What a run works out after training.
 
     @classmethod
     def is_shipped(cls) -> bool:
@@ -59,12 +54,12 @@ class Persistent(LightningModule):
 
         Only weights are ever read. `trust` names what the backbone may import or download.
         """
-        stored = read_checkpoint(checkpoint_path)
+        stored = (saved := SavedModel.read(checkpoint_path, trust)).stored
         if "backbone" not in arguments:
-            names = foreign_names(stored["hyper_parameters"]["backbone"], omits_weights(stored))
-            require_trust(list(names), trust, checkpoint_path)
+            saved.require_trust()
         stored["hyper_parameters"].pop("_instantiator", None)
         method = cls(**stored["hyper_parameters"] | arguments)
+        stored["state_dict"] = saved.state_for(method.backbone, not method._awaits_weights)
         if stored.get("is_fitted"):  # The recipe's head is one linear layer, and is all there is.
             method.head = head_layers.rebuild(stored["head"])  # type: ignore[assignment]
         is_whole = strict is not False and not {"is_fitted", "only_predicts"} & stored.keys()
@@ -89,24 +84,22 @@ class Persistent(LightningModule):
         return same
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        spec, head = self.backbone.spec, head_layers.describe(self.head)
+        head = head_layers.describe(self.head)
         if "optimizer_states" in checkpoint:
             checkpoint["state_dict"] = self.trained_state()
             checkpoint["fixed_checksum"] = self._fixed_checksum
         else:
-            spec, head = without_paths(spec), head or self._traced_head()
+            head = head or self._traced_head()
         checkpoint["state_dict"] = self.backbone.portable(checkpoint["state_dict"])
-        checkpoint["hyper_parameters"]["backbone"] = spec
         checkpoint["method"] = f"{type(self).__module__}.{type(self).__qualname__}"
         reading = asdict(self.preprocessing), self.decoding.stored()
-        checkpoint |= model_record(head, self.classes, *reading, self.backbone.embedding)
-        checkpoint |= self.stored_extras
+        SavedModel.of(self.backbone, head, self.classes, *reading, checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.classes = checkpoint["classes"]
         self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
         self.decoding = Decoding(**checkpoint["decoding"])
-        state = whole_state(checkpoint, self.backbone, has_weights=not self._awaits_weights)
+        state = SavedModel(checkpoint).state_for(self.backbone, not self._awaits_weights)
         checkpoint["state_dict"] = state
         # Per-image state starts empty, since only the data knows its length.
         for name, buffer in self.named_buffers():

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from uda.functional.propagation import ANSWER_WEIGHT, PRIOR_IMAGES
+from uda.networks.heads import Head, UnitLength
 from uda.recipe.opinions import SHARPNESS, SOURCE_RIDGE
 
 RIDGE = 0.1
@@ -15,7 +16,7 @@ SOURCE_WEIGHT = 0.1
 BLOCK = 4096
 
 
-class Head(NamedTuple):
+class Readout(NamedTuple):
     """`weight` [K, d] and `bias` [K], on the saved views' unit features side by side."""
 
     weight: Tensor
@@ -25,6 +26,12 @@ class Head(NamedTuple):
         """Each saved view's raw features [n, d_v] → [n, K]."""
         blocks = zip(*(rows.split(BLOCK) for rows in features), strict=True)
         return torch.cat([F.linear(side_by_side(block), *self) for block in blocks])
+
+    def as_module(self, members: int) -> Head:
+        """For the backbone's features, where at unit length each of m members' have 1/√m."""
+        linear = nn.Linear(self.weight.shape[1], len(self.bias))
+        linear.load_state_dict({"weight": self.weight * members**0.5, "bias": self.bias})
+        return Head([UnitLength()], linear).requires_grad_(False)
 
 
 def side_by_side(features: Sequence[Tensor]) -> Tensor:
@@ -40,13 +47,13 @@ class HeadFitter:
         counts = labels.bincount(minlength=classes)
         cross = torch.zeros(classes, len(gram)).index_add_(0, labels, _with_one(source)).T
         plain = _solve(gram, cross, SOURCE_RIDGE)
-        self.source_only = Head(SHARPNESS * plain.weight, SHARPNESS * plain.bias)
+        self.source_only = Readout(SHARPNESS * plain.weight, SHARPNESS * plain.bias)
         lacking = PRIOR_IMAGES - opinion.argmax(dim=1).bincount(minlength=classes)
         weights = (lacking / counts.clamp(min=1)).clamp(SOURCE_WEIGHT, 1)
         self.pool, self.cross = pool, weights * cross
         self.gram = _gram(pool) + _gram(source, weights[labels, None])
 
-    def fit(self, beliefs: Tensor, taught: Tensor, answers: Tensor, apart: Tensor) -> Head:
+    def fit(self, beliefs: Tensor, taught: Tensor, answers: Tensor, apart: Tensor) -> Readout:
         """`beliefs` [p, K] are the pool's, and `answers` [a] the classes of `taught` [a, d].
 
         It is not fitted to the pool's rows that are `apart` [p].
@@ -58,7 +65,7 @@ class HeadFitter:
         gram = self.gram - _gram(self.pool[apart]) + ANSWER_WEIGHT * _gram(taught)
         head = _solve(gram, cross, RIDGE)
         scale = _scale(F.linear(pool, *head), float(beliefs.amax(dim=1).mean()))
-        return Head(scale * head.weight, scale * head.bias)
+        return Readout(scale * head.weight, scale * head.bias)
 
 
 def _with_one(rows: Tensor) -> Tensor:
@@ -69,7 +76,7 @@ def _gram(rows: Tensor, weights: Tensor | float = 1.0) -> Tensor:
     return (rows := _with_one(rows).double()).T @ (weights * rows)
 
 
-def _solve(gram: Tensor, cross: Tensor, ridge: float) -> Head:
+def _solve(gram: Tensor, cross: Tensor, ridge: float) -> Readout:
     """Least squares from Σ x xᵀ and Σ x yᵀ, where x ends in a 1 for a bias that is left free.
 
     `ridge` is a share of the mean of the scatter's diagonal.
@@ -80,7 +87,7 @@ def _solve(gram: Tensor, cross: Tensor, ridge: float) -> Head:
     weight = torch.cholesky_solve(
         cross[:-1] - mean.outer(cross[-1]), torch.linalg.cholesky(scatter)
     )
-    return Head(weight.T.float().contiguous(), (cross[-1] / count - mean @ weight).float())
+    return Readout(weight.T.float().contiguous(), (cross[-1] / count - mean @ weight).float())
 
 
 def _scale(votes: Tensor, confidence: float) -> float:

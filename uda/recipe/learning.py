@@ -13,14 +13,14 @@ from uda.functional.schedules import sample_rows
 from uda.functional.statistics import Statistics
 from uda.recipe.beliefs import Prior, combine, kernels_for
 from uda.recipe.findings import Findings, assess, cannot_tell, distance, looks_harmful
-from uda.recipe.head import Head, HeadFitter, side_by_side
+from uda.recipe.given import Given, Member
+from uda.recipe.head import HeadFitter, Readout, side_by_side
 from uda.recipe.memory import has_moved, remember
 from uda.recipe.newcomers import Newcomers
 from uda.recipe.opinions import Opinions, centred, source_opinions
 from uda.recipe.review import review_order
 from uda.recipe.sources import Source, by_names, given_source, with_borrowed
 from uda.recipe.suspects import Suspects
-from uda.recipe.task import Task, View
 
 POOL = 3000
 
@@ -28,7 +28,7 @@ POOL = 3000
 class Outcome(NamedTuple):
     """`predicted` [n] and `confidence` [n] are the head's. `beliefs` [n, K] hold the answers."""
 
-    head: Head
+    head: Readout
     predicted: Tensor
     confidence: Tensor
     beliefs: Tensor
@@ -41,7 +41,7 @@ class Study:
     """All that does not depend on the answers. It is about a pool of images: a sample of the
     target, whose `rows` [p] come first, and then the labelled images outside it."""
 
-    task: Task
+    task: Given
     rows: Tensor
     pool: list[Tensor]
     source: Source
@@ -54,7 +54,7 @@ class Study:
     fell_back: bool
 
     @property
-    def source_only(self) -> Head:
+    def source_only(self) -> Readout:
         return self.fitter.source_only
 
     @torch.no_grad()
@@ -90,14 +90,15 @@ class Study:
         beliefs[: len(self.rows)] = (beliefs[: len(self.rows)] + theirs) / 2
         return self._findings(answers), self._review(beliefs, places)
 
-    def statistics(self, outcome: Outcome) -> list[Statistics]:
+    def statistics(self, outcome: Outcome) -> dict[str, Statistics]:
         """What a model stores of each of the task's views, for an update without source images."""
         guesses = torch.cat([outcome.beliefs[self.rows].argmax(dim=1), self.task.outside_labels])
         known = len(self.task.classes) - self.task.unknown
-        return [
-            remember(source, self.source.labels, pool, guesses, known)
-            for source, pool in zip(self.source.features, self.pool, strict=True)
-        ]
+        parts = zip(self.task.views, self.source.features, self.pool, strict=True)
+        return {
+            view.key or f"member {number}": remember(own, self.source.labels, pool, guesses, known)
+            for number, (view, own, pool) in enumerate(parts)
+        }
 
     @property
     def _is_set_aside(self) -> Tensor:
@@ -141,7 +142,7 @@ class Study:
 
 
 @torch.no_grad()
-def study(task: Task) -> Study:
+def study(task: Given) -> Study:
     """Every view needs a source, or every view statistics, or the task names or earlier logits."""
     task, rows = _with_bounded_outside(task), sample_rows(len(task.views[0].target), POOL)
     classes, saved = len(task.classes), [view.saved for view in task.views]
@@ -181,12 +182,12 @@ def study(task: Task) -> Study:
     )
 
 
-def _with_bounded_outside(task: Task) -> Task:
+def _with_bounded_outside(task: Given) -> Given:
     kept = sample_rows(len(task.outside_labels), POOL)
     views = [v if v.outside is None else v._replace(outside=v.outside[kept]) for v in task.views]
     return task._replace(views=views, outside_labels=task.outside_labels[kept])
 
 
-def _pooled(view: View, rows: Tensor) -> Tensor:
+def _pooled(view: Member, rows: Tensor) -> Tensor:
     outside = [] if view.outside is None else [view.outside]
     return F.normalize(torch.cat([view.target[rows], *outside]).float())

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uda.functional.propagation import Problem, reduced
+from uda.recipe.given import NO_ROWS, Given
 from uda.recipe.memory import recall, recalled_labels
 from uda.recipe.opinions import name_opinion
 from uda.recipe.suspects import Suspects, find_suspects
-from uda.recipe.task import NO_ROWS, Task
 
 MAX_ROWS, COMPONENTS = 20_000, 256
 
@@ -35,7 +35,7 @@ class Source(NamedTuple):
         return [reduced(problem, COMPONENTS) for problem in plain]
 
 
-def given_source(task: Task) -> tuple[Source, Suspects]:
+def given_source(task: Given) -> tuple[Source, Suspects]:
     """The source less its suspects, or else rows drawn from an earlier model's statistics."""
     sources = [F.normalize(view.source.float()) for view in task.views if view.source is not None]
     if len(task.labels):
@@ -51,7 +51,7 @@ def given_source(task: Task) -> tuple[Source, Suspects]:
     return _capped(Source(features, labels, torch.zeros_like(labels))), Suspects([], [], 0)
 
 
-def by_names(task: Task, targets: Sequence[Tensor]) -> list[Tensor]:
+def by_names(task: Given, targets: Sequence[Tensor]) -> list[Tensor]:
     """An opinion [n, K] from each view that has the class names, given each view's unit rows."""
     known = len(task.classes) - task.unknown
     return [
@@ -63,18 +63,23 @@ def by_names(task: Task, targets: Sequence[Tensor]) -> list[Tensor]:
 
 def with_borrowed(source: Source, targets: Sequence[Tensor], opinion: Tensor, known: int) -> Source:
     """A class with no rows takes the surer half of the images that `opinion` [n, K] gives it."""
-    sureness, guesses = opinion.max(dim=1)
-    if (guesses == known).all():  # Even a wholly unknown target needs some row to start from.
-        sureness, guesses = opinion[:, :known].max(dim=1)
-    surest = sureness.argsort(descending=True, stable=True)
+    if (opinion.argmax(dim=1) == known).all():  # Even a wholly unknown target needs some row.
+        opinion = opinion[:, :known]
+    guesses = opinion.argmax(dim=1)
     lacking = set(guesses.tolist()) - set(source.labels.tolist()) - {known}
-    by_class = [surest[guesses[surest] == number] for number in sorted(lacking)]
-    rows = torch.cat([NO_ROWS, *(own[: (len(own) + 1) // 2] for own in by_class)])
+    rows = torch.cat([NO_ROWS, *(surer_half(opinion, number) for number in sorted(lacking))])
     return Source(
         [torch.cat([own, more[rows]]) for own, more in zip(source.features, targets, strict=True)],
         torch.cat([source.labels, guesses[rows]]),
         torch.cat([source.groups, torch.full_like(rows, len(source.groups.unique()))]),
     )
+
+
+def surer_half(opinion: Tensor, number: int) -> Tensor:
+    """Of the rows that `opinion` [n, K] gives to this class, surest first."""
+    sureness, guesses = opinion.max(dim=1)
+    rows = (guesses == number).nonzero().squeeze(1)
+    return rows[sureness[rows].argsort(descending=True, stable=True)][: (len(rows) + 1) // 2]
 
 
 def _capped(source: Source) -> Source:

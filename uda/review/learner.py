@@ -15,9 +15,9 @@ from uda.reports.files import write_page
 from uda.runs.answers import record_asked
 from uda.runs.config.settings import Settings
 from uda.runs.config.settle import with_answers
-from uda.runs.fitting.learner import Fitting
+from uda.runs.execution import learner_for
 from uda.runs.lookup import find_run
-from uda.runs.run import prepared, start_or_resume
+from uda.runs.run import start_or_resume
 from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import csv_bytes
 from uda.storage.run_files import RunFiles
@@ -59,9 +59,8 @@ class Learner:
         if needs == self._studied_for:
             return
         with quietly():
-            fitting = prepared(find_run(self._settings(given, self.run.path / ".answers.csv")))
-            assert isinstance(fitting, Fitting)
-            self._study = fitting.study()[0]
+            fitting = learner_for(find_run(self._settings(given, self.run.path / ".answers.csv")))
+            self._study = fitting.study()
             self._contents = contents_of(fitting.job.ordered.target)
         self._studied_for = needs
 
@@ -90,7 +89,7 @@ class Learner:
             record_asked(self.run, given)
             write_atomically(file, _table(given))
         is_open = any(sample.label not in self.known for sample in given)
-        return with_answers(self.settings, file if given else None, is_open)
+        return with_answers(self.settings, file if given else None, is_open, self.run.path)
 
     def _require_the_same_data(self) -> None:
         with quietly():

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from importlib.resources import files
 from typing import Any
 
-from uda.inference.load import load
 from uda.messages import quietly
 from uda.networks.backbones.trust import foreign_names, require_trust
 from uda.runs.config.settings import Settings
 from uda.runs.config.settle import settle
+from uda.runs.lookup import model_to_start_from
 from uda.storage.moving import relocated, runs_root_now
 from uda.storage.run_files import RunFiles
 
@@ -43,7 +43,7 @@ def trusted_settings(
     members = dict(settings.committee)
     if settings.start_from:  # Its backbone takes the place of those that the settings name.
         with quietly():
-            load(settings.start_from, trust=trust)
+            model_to_start_from(settings, trust=trust)
         members = {name: own for name, own in members.items() if name == "second_opinion"}
     specs = ({"origin": member.model_dump()} for member in members.values())
     require_trust([n for spec in specs for n in foreign_names(spec, True)], trust, run.config)

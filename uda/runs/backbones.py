@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from uda.data.batches.transforms import Preprocessing
-from uda.features.dormant import Dormant
-from uda.features.views import Frozen, View, member_views, views_of
+from uda.features.views import View
 from uda.functional.schedules import derive_seed
 from uda.networks.backbones.backbone import Backbone
+from uda.networks.backbones.dormant import Dormant, DormantCommittee, Frozen
 from uda.networks.backbones.weights import PINNED
 from uda.networks.committee import Committee
 from uda.runs.config.settings import Settings
@@ -26,28 +26,27 @@ def own(module: nn.Module, settings: Settings) -> Backbone:
 def build_backbone(settings: Settings, like: Mapping[str, Any] | None = None) -> Backbone:
     """The members that the model keeps, as one. `like` is the spec with which the run began."""
     torch.manual_seed(derive_seed(settings.seed, "backbone"))
-    saved = {name: member for name, member in settings.committee.items() if member.saved}
-    specs = (like["origin"].get("members") or [like]) if like else [None] * len(saved)
-    members = [create_member(settings, name, spec) for name, spec in zip(saved, specs, strict=True)]
+    crops = {name: member.crop for name, member in settings.committee.items() if member.saved}
+    specs = (like["origin"].get("members") or [like]) if like else [None] * len(crops)
+    members = [_member(settings, name, spec) for name, spec in zip(crops, specs, strict=True)]
     if len(members) == 1:
         return members[0]
-    return Committee(members, [member.crop for member in saved.values()], settings.shared_size)
+    return Committee(members, list(crops.values()), settings.shared_size)
 
 
-def saved_views(
-    settings: Settings, backbone: Backbone | None = None
-) -> tuple[list[View], Preprocessing]:
-    """Those of the members that the model keeps, and the square that they share."""
-    saved = {name: member for name, member in settings.committee.items() if member.saved}
+def frozen_backbone(settings: Settings) -> Frozen:
+    """The same, of which a member is loaded only if an image has to pass through it."""
     torch.manual_seed(derive_seed(settings.seed, "backbone"))
-    members = backbone.members if backbone else [_frozen_member(settings, name) for name in saved]
-    colours = members[0].spec["mean"], members[0].spec["std"]
-    shared = Preprocessing.for_crop(settings.shared_size, settings.dataset.crop, *colours)
-    if backbone:
-        return views_of(backbone, shared), shared
+    crops = {name: member.crop for name, member in settings.committee.items() if member.saved}
+    members = [_frozen_member(settings, name) for name in crops]
     if len(members) == 1:
-        return [View(members[0], shared)], shared
-    return member_views(members, [member.crop for member in saved.values()], shared), shared
+        return members[0]
+    return DormantCommittee(members, list(crops.values()), settings.shared_size)
+
+
+def preprocessing_for(settings: Settings, backbone: Frozen) -> Preprocessing:
+    colours = backbone.spec["mean"], backbone.spec["std"]
+    return Preprocessing.for_crop(settings.shared_size, settings.dataset.crop, *colours)
 
 
 def consulted_views(settings: Settings) -> list[View]:
@@ -62,17 +61,17 @@ def consulted_views(settings: Settings) -> list[View]:
     return views
 
 
-def _frozen_member(settings: Settings, name: str) -> Frozen:
+def _frozen_member(settings: Settings, name: str) -> Backbone | Dormant:
     member = settings.committee[name]
     repository = {"huggingface": member.name, "timm": f"timm/{member.name}"}.get(member.library, "")
     is_downloaded = not member.weights and (settings.backbone.pretrained or not member.saved)
-    create = partial(create_member, settings, name)
+    create = partial(_member, settings, name)
     if repository in PINNED and is_downloaded:
-        return Dormant(repository, member.image_size or 0, create, settings.cache_space())
+        return Dormant(repository, member.image_size or 0, create, settings.cache)
     return create()
 
 
-def create_member(settings: Settings, name: str, like: Mapping[str, Any] | None = None) -> Backbone:
+def _member(settings: Settings, name: str, like: Mapping[str, Any] | None = None) -> Backbone:
     member, first = settings.committee[name], settings.backbone
     return Backbone.create(
         member.library,

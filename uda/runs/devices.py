@@ -1,19 +1,16 @@
-"""Which process this is among those of a run, and on what it computes."""
+"""On what a run computes."""
 
 import os
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from uda.errors import UdaError
 from uda.messages import log
+from uda.ranks import Launcher, launcher
 from uda.runs.config.groups import TrainerSettings
 
 if TYPE_CHECKING:
     import torch
-
-
-Launcher = Literal["torchrun", "srun"]
-RANK_VARIABLES = {"torchrun": "RANK", "srun": "SLURM_PROCID"}
 
 
 @dataclass(frozen=True)
@@ -41,16 +38,6 @@ class Placement:
             return torch.device(self.accelerator)
         own = int(os.environ["LOCAL_RANK"]) if self.launcher == "torchrun" else 0
         return torch.device("cuda", self.devices[own])
-
-
-def launcher() -> Launcher | None:
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        return "torchrun"
-    return "srun" if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 else None
-
-
-def rank() -> int:
-    return int(os.environ[RANK_VARIABLES[name]]) if (name := launcher()) else 0
 
 
 def place(trainer: TrainerSettings) -> Placement:

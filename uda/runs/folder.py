@@ -1,16 +1,20 @@
 """A run's folder: who may write to it, and whether it belongs to these settings."""
 
+import csv
+import io
 import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from filelock import FileLock, Timeout
 
+from uda.choices import Embedding
 from uda.errors import UdaError
+from uda.messages import log
 from uda.runs.config.compose import escaped
 from uda.runs.config.identity import Identity, differences
 from uda.runs.config.methods import MethodSettings
@@ -20,6 +24,16 @@ from uda.storage.run_files import RunFiles, read_json
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
 LOCK_PATIENCE_SECONDS = 6
+
+
+class Begun(NamedTuple):
+    """A checkpoint to go on from, with the spec of its `backbone` and the rows that it `logged`."""
+
+    path: Path
+    backbone: dict[str, Any]
+    embedding: Embedding
+    precision: str
+    logged: dict[int, dict[str, float]]
 
 
 class RunFolder(RunFiles):
@@ -40,8 +54,7 @@ class RunFolder(RunFiles):
         ):
             raise UdaError(f"{theirs[0]} would be overwritten. Choose an empty run_dir.")
 
-    def resume_point(self, given: Path | None) -> dict[str, Any] | None:
-        """The checkpoint to go on from, with its `path`."""
+    def resume_point(self, given: Path | None) -> Begun | None:
         if not (path := given or (self.last if self.last.exists() else None)):
             return None
         from uda.storage.checkpoints import read_checkpoint  # A finished run needs no torch.
@@ -52,7 +65,11 @@ class RunFolder(RunFiles):
         if "optimizer_states" not in checkpoint or "identity" not in checkpoint:
             raise UdaError(f"{path} holds no training state. Resume from a run's last.ckpt.")
         self._take_over(checkpoint["identity"], RunFiles(path.parent.parent), f"{path} comes from")
-        return checkpoint | {"path": path}
+        spec, logged = (
+            checkpoint["hyper_parameters"]["backbone"],
+            checkpoint["callbacks"]["History"],
+        )
+        return Begun(path, spec, checkpoint["embedding"], checkpoint["precision"], logged["rows"])
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -80,6 +97,26 @@ class RunFolder(RunFiles):
         write_atomically(self.identity_file, json.dumps(self.identity, indent=2) + "\n")
         text = yaml.safe_dump(escaped(dict(config)), sort_keys=False, allow_unicode=True)
         write_atomically(self.config, text)
+
+    def write_metrics(self, rows: Mapping[int, dict[str, float]], is_final: bool = False) -> None:
+        columns = sorted({name for row in rows.values() for name in row} - {"epoch"})
+        path, text = self.metrics, io.StringIO()
+        writer = csv.DictWriter(text, ["step", "epoch", *columns], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({"step": step} | row for step, row in rows.items())
+        try:
+            write_atomically(path, text.getvalue())
+        except UdaError as error:
+            if not isinstance(error.__cause__, PermissionError):
+                raise
+            # Windows replaces no file that is open, as a log that someone watches is.
+            try:
+                path.write_bytes(text.getvalue().encode())
+            except OSError:
+                message = f"Cannot write {path}. If another program has it open, close it."
+                if is_final:
+                    raise UdaError(f"{message} The same command then finishes the run.") from error
+                log.warning(f"{message} Training goes on, and no row is lost.")
 
     def _take_over(self, stored: Identity, run: RunFiles, subject: str) -> None:
         """A run keeps the identity that it began with."""

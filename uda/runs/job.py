@@ -1,10 +1,11 @@
-"""What a run that is fitted and a run that is trained have in common."""
+"""A run that has work to do: its networks, and what it takes from earlier runs."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,39 +13,44 @@ from uda.answers import earlier
 from uda.answers.lineage import Lineage, contents_of
 from uda.answers.plan import set_aside
 from uda.choices import Embedding
-from uda.data.batches.inputs import Features
 from uda.data.batches.splits import Split
+from uda.data.batches.transforms import Preprocessing
 from uda.data.domain import Domain, Task
-from uda.data.readers.feature_files import feature_width, stacked
-from uda.features.cache import Embed, FeatureCache
+from uda.data.readers.feature_files import feature_width
+from uda.errors import UdaError
 from uda.features.copies import warn_of_copies
-from uda.features.precision import choose_embedding
-from uda.features.views import Frozen, View
+from uda.features.embedder import Embedder
+from uda.features.views import views_of
 from uda.inference.model import Model
 from uda.messages import log
-from uda.runs.config.identity import settings_used, short_hash
-from uda.runs.config.settings import Settings
-from uda.runs.devices import Placement
-from uda.runs.folder import RunFolder
-from uda.storage.cache_space import CacheSpace
+from uda.networks.backbones.backbone import Backbone, GivenFeatures
+from uda.networks.backbones.dormant import Dormant, Frozen
+from uda.networks.saved_model import SavedModel
+from uda.runs import devices
+from uda.runs.backbones import consulted_views, preprocessing_for
+from uda.runs.lookup import Found
+from uda.storage.run_files import RunFiles
 
 
 @dataclass
-class Job:
-    """`start` is the model that it begins from, and `consulted` the members that only judge."""
+class Job(Found):
+    """Making one fetches the members that only judge, which are `consulted`."""
 
-    settings: Settings
-    task: Task
-    name: str
-    folder: RunFolder
-    start: Model | None
-    placement: Placement
-    consulted: list[View]
     started: float = field(default_factory=time.monotonic)
 
-    @cached_property
-    def space(self) -> CacheSpace:
-        return self.settings.cache_space()
+    def __post_init__(self) -> None:
+        self.placement, self.space = (
+            devices.place(self.settings.trainer),
+            self.settings.cache_space(),
+        )
+        if self.placement.needs_processes:
+            raise UdaError("Several devices need a process each: use `uda train`, or torchrun.")
+        self.classes, width = list(self.task.classes or ()), feature_width(self.task)
+        self.has_images, given = not width, self.given
+        if width and given and given.width != width:
+            raise UdaError(f"The features are {width:,} wide, and the model's {given.width:,}.")
+        self.given: Backbone | None = GivenFeatures(width) if width else given
+        self.consulted = Embedder(consulted_views(self.settings), self.space, self.placement.device)
 
     @cached_property
     def ordered(self) -> Task:
@@ -76,58 +82,41 @@ class Job:
         """The model that stands in for the source, if there are no source images."""
         return None if self.task.source else self.start
 
-    def features(self, views: Sequence[View], begun_in: Embedding | None = None) -> Embed:
+    @property
+    def lenders(self) -> list[Path]:
+        """The models that this run comes from, which may hold its frozen weights."""
+        places = filter(None, (self.settings.start_from, self.settings.follows))
+        return [
+            lender
+            for file in filter(Path.exists, map(RunFiles.model_at, places))
+            for lender in (SavedModel.read(file).lenders if file.stem == "last" else [file])
+        ]
+
+    def preprocessing(self, backbone: Frozen) -> Preprocessing:
+        return preprocessing_for(self.settings, backbone)
+
+    def embedder(self, backbone: Frozen, begun_in: Embedding | None = None) -> Embedder:
         """A run goes on in the embedding that it began in, whatever the machine."""
-        if feature_width(self.task):
-            return lambda samples: Features(torch.from_numpy(stacked(samples)))
-        domains = [domain for domain in (self.task.source, self.task.target) if domain]
-        how = self.space, self.placement.device
-        embedding = begun_in or choose_embedding(self.settings.embedding, views, domains, *how)
-        if embedding != "float32":
-            log.info(
-                f"Features are computed in {embedding}; embedding=float32 is slower and exact."
-            )
-        for view in views:
-            view.network.embed_in(embedding)
-        for view in self.consulted:  # They only judge. int8 would leave convolutions as they are.
-            view.network.embed_in("float32" if embedding == "int8" else embedding)
-        return FeatureCache(views, *how)
+        views = views_of(backbone, self.preprocessing(backbone))
+        embedder = Embedder(views, self.space, self.placement.device)
+        if self.has_images:
+            domains = [domain for domain in (self.task.source, self.task.target) if domain]
+            embedding = begun_in or embedder.choose(self.settings.embedding, domains)
+            if embedding != "float32":
+                log.info(
+                    f"Features are computed in {embedding}; embedding=float32 is slower and exact."
+                )
+            backbone.embed_in(embedding)
+            self.consulted.embed_in("float32" if embedding == "int8" else embedding)
+        return embedder
 
-    def warn_of_copies(self, splits: Mapping[str, Split], first: Frozen) -> None:
+    def warn_of_copies(self, splits: Mapping[str, Split], first: Backbone | Dormant) -> None:
         """By the `first` member's cached features, which only a pretrained one makes telling."""
-        if first.spec["pretrained"] and not feature_width(self.task):
-            real = {
-                n: s for n, s in splits.items() if n in self.task.splits and n != "target_labelled"
-            }
-            rows = {n: cast(Features, s.inputs).features[:, : first.width] for n, s in real.items()}
-            warn_of_copies(replace(self.task, **{n: s.domain for n, s in real.items()}), rows)  # type: ignore[arg-type]
-
-    def shown(self, title: str) -> dict[str, Any]:
-        """The config for W&B. Runs share a `variant` if they differ in task and seed alone."""
-        shared = settings_used(self.folder.identity, {}) | {"seed": None}
-        variant = f"{title}, {self.settings.backbone.label}, {short_hash(shared)}"
-        return self.settings.stored() | {"task": self.name, "title": title, "variant": variant}
-
-    def consulted_features(self) -> FeatureCache:
-        return FeatureCache(self.consulted, self.space, self.placement.device)
-
-    def description(self) -> dict[str, Any]:
-        """The part of result.json that the settings give."""
-        settings = self.settings
-        return {
-            "method": settings.method.name,
-            "dataset": settings.dataset.name,
-            "protocol": settings.dataset.protocol_name,
-            "task": self.name,
-            "seed": settings.seed,
-            "backbone": settings.backbone.label,
-            "adapter": settings.backbone.adapter,
-            "selection": settings.selection,
-            "method_defaults": settings.method.defaults,
-            "settings": settings_used(self.folder.identity, settings.method.defaults),
-            "classes": list(self.task.classes or ()),
-            "world_size": self.placement.processes,
-        }
+        if first.spec["pretrained"] and self.has_images:
+            names = splits.keys() & self.task.splits.keys() - {"target_labelled"}
+            domains: dict[str, Any] = {name: splits[name].domain for name in names}
+            rows = {name: splits[name].features[:, : first.width] for name in names}
+            warn_of_copies(replace(self.task, **domains), rows)
 
 
 def content_order(domain: Domain) -> list[int]:

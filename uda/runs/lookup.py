@@ -1,7 +1,7 @@
 """From settings to a run: the model that it starts from, its task and its folder."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,12 +73,21 @@ def find_run(settings: Settings, own_backbone: "nn.Module | None" = None) -> Fou
     return read()
 
 
-def model_to_start_from(settings: Settings, own: "nn.Module | None" = None) -> "Model | None":
+def model_to_start_from(
+    settings: Settings, own: "nn.Module | None" = None, trust: Collection[str] | None = None
+) -> "Model | None":
+    """`trust` is by default that of the settings."""
     if not settings.start_from:
         return None
+    from uda.features.class_names import has_text_tower
     from uda.inference.load import load
+    from uda.networks.backbones.trust import foreign_names
 
-    start = load(settings.start_from, backbone=own, embedding="float32", trust=settings.trusted)
+    trust = settings.trusted if trust is None else trust
+    start = load(settings.start_from, backbone=own, embedding="float32", trust=trust)
+    if settings.reads_names:  # A model holds no text tower, so that would be downloaded.
+        readers = filter(has_text_tower, start.backbone.members)
+        start.saved.require_trust(*(n for own in readers for n in foreign_names(own.spec, True)))
     if not start.backbone.frozen:  # Its library's weights can no longer stand in for it.
         start.backbone.origin["is_tuned"] = True
     start.backbone.merge_adapters()

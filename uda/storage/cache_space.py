@@ -2,15 +2,26 @@
 
 import math
 import os
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
 RESCAN_SECONDS = 5  # Other jobs may be writing too.
 
+_unpacked_here: set[str] = set()  # Tasks are read before their run has its view of the cache.
+
 
 def default_cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uda"
+
+
+def count_unpacked(folder: Path) -> None:
+    """Let a folder of unpacked images count towards the limit, by a file that names its size."""
+    size = sum(image.stat().st_size for image in folder.iterdir())
+    with suppress(OSError):
+        (marker := folder.with_name(f"{size}.bytes")).touch()
+        _unpacked_here.add(str(marker))
 
 
 class CacheSpace:
@@ -46,13 +57,17 @@ class CacheSpace:
         for shard in self.folder.glob("*/v[0-9]*-*/*.shard"):
             with suppress(OSError):
                 shards.append(((status := shard.stat()).st_mtime_ns, status.st_size, str(shard)))
+        for marker in self.folder.glob("unpacked/*/*.bytes"):
+            with suppress(OSError, ValueError):
+                shards.append((marker.stat().st_mtime_ns, int(marker.stem), str(marker)))
         self._size, self._scanned_at = sum(size for _, size, _ in shards), time.monotonic()
-        idle = sorted(shard for shard in shards if shard[2] not in self._in_use)
+        in_use = self._in_use | _unpacked_here
+        idle = sorted(shard for shard in shards if shard[2] not in in_use)
         if self._size - sum(size for _, size, _ in idle) + wanted > limit:
             wanted = 0  # It will not fit, so nothing is given up for it.
         for _, size, name in idle:
             if self._size + wanted <= limit:
                 break
             with suppress(OSError):
-                os.unlink(name)
+                shutil.rmtree(Path(name).parent) if name.endswith(".bytes") else os.unlink(name)
                 self._size -= size

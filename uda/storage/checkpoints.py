@@ -10,7 +10,7 @@ import torch
 from uda.errors import UdaError
 from uda.storage import upgrade
 from uda.storage.atomic import write_atomically
-from uda.storage.run_files import RunFiles, is_intact
+from uda.storage.run_files import is_intact
 
 
 def write_tensors(path: Path, content: dict[str, Any]) -> None:
@@ -37,9 +37,3 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     if version > upgrade.FORMAT_VERSION:
         raise UdaError(f"{path} has format {version}, from a later release. Upgrade uda.")
     return upgrade.checkpoint(checkpoint)
-
-
-def kept_weights(run: RunFiles) -> dict[str, Any] | None:
-    """last.ckpt, if `save_model=false` has cut it down to what predicts."""
-    stored = read_checkpoint(run.last) if run.last.exists() else {}
-    return stored if stored.get("only_predicts") else None

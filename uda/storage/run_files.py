@@ -50,7 +50,7 @@ class RunFiles:
         if place not in (run.path, run.model):
             return place
         is_kept = not os.path.exists(run.model) and all(map(os.path.exists, (run.result, run.last)))
-        return run.last if is_kept else run.model
+        return run.last if is_kept and run.read_config().get("save_model") is False else run.model
 
     @property
     def name(self) -> str:

@@ -22,12 +22,13 @@ class ImageOptions(ReadingOptions, Group):
     skip_unreadable: bool = False
     pixel_range: Range | None = None
     bands: Bands | None = None
+    cache_dir: Place | None = None
     device: str = "auto"
     embedding: Literal["auto", "float32"] = "auto"
 
     @property
     def reading(self) -> dict[str, Any]:
-        return self.model_dump(include=set(OPTIONS))
+        return self.model_dump(include={*OPTIONS, "cache_dir"})
 
     def load_model(self) -> Model:
         forced = None if self.embedding == "auto" else self.embedding

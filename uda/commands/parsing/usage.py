@@ -61,7 +61,7 @@ Adapt a classifier. The same command again resumes a broken run and skips a fini
   --config-path RUN       repeat the settings of a run's folder
   selection=              last, source_validation_accuracy, information_maximisation, cluster_ami
   objective=SCORE         the label-free score that hydra/sweeper=optuna maximises
-  save_model=false        keep only the trained weights that predict
+  save_model=false        keep only the weights that were learnt, and borrow the frozen
   hydra/launcher=         parallel, local, slurm""",
     "predict": """\
 uda predict checkpoint=FILE images=DIR_OR_LIST [output=predictions.csv]
@@ -90,7 +90,7 @@ Score a saved model on labelled images.
   class_map=FILE          a CSV file of from,to that renames or merges the images' classes
   label_column=, class_level=, labels_as_written=    as for `uda check`
 
-It also takes the settings of `uda predict`, other than top_k, sort_into, cache_dir and trainer.""",
+It also takes the settings of `uda predict`, other than top_k, sort_into and trainer.""",
     "embed": """\
 uda embed images=DIR_OR_LIST backbone=NAME [output=features.npz]
 
@@ -98,7 +98,8 @@ Write the images' features, with their paths and any labels. The file can then b
 
   checkpoint=FILE         a saved model's backbone, in place of backbone=
   dataset.crop=whole      center is what the papers' benchmarks take
-  backbone.name=, backbone.weights=, dataset.image_size=, cache_dir=    as for `uda train`
+  backbone.name=, backbone.weights=, dataset.image_size=    as for `uda train`
+  cache_limit_gb=N        keep the cache within this; by default nothing is evicted
 
 It also takes the settings of `uda evaluate`, other than class_map.""",
     "report": """\
@@ -114,10 +115,12 @@ results.csv and results.tex. For one run's folder: its figures and report.html.
     "export": """\
 uda export checkpoint=FILE [output=model.onnx]
 
-Write a model that runs without uda: ONNX, or torch.export if the name ends in .pt2.
+Write a model that runs without uda: ONNX, or torch.export if the name ends in .pt2. A name
+in .ckpt gets a model for uda that needs no other file.
 
   int8=true               a smaller and faster ONNX file, which may change a few predictions
-  images=DIR_OR_LIST      report how often the ONNX file agrees with the full model on these""",
+  images=DIR_OR_LIST      report how often the ONNX file agrees with the full model on these
+  cache_dir=DIR           where a run has cached their features""",
 }
 
 

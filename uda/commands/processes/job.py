@@ -10,11 +10,12 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from uda.commands.console import configure_console, is_first_rank, print_error
+from uda.commands.console import configure_console, print_error
 from uda.commands.processes.importing import import_for_good
 from uda.commands.processes.parallel import Worker
 from uda.commands.processes.sweep import record_outcome
 from uda.errors import Stopped, UdaError
+from uda.ranks import rank
 from uda.reports.summary import verdict_lines
 from uda.runs.config.compose import resolved
 
@@ -51,16 +52,17 @@ def _run_job(config: DictConfig) -> float | None:
             sys.exit(1)
         record_outcome("failed", (str(error) or type(error).__name__).splitlines()[0])
         return None
-    if is_first_rank():
+    if rank() == 0:
         # One write, so that jobs side by side do not mix their lines.
         sys.stdout.write(describe(run, config.get("estimate") or config.get("report")) + "\n")
     if in_sweep:
         record_outcome("skipped" if run.skipped else "finished", str(run.folder))
-    return run.result.get(config.get("objective", "")) if is_first_rank() else None
+    return run.result.get(config.get("objective", "")) if rank() == 0 else None
 
 
 def describe(run: "Run", with_verdict: bool) -> str:
     result = run.result
+    with_verdict = with_verdict or result.get("fell_back", False)
     subject = f"{result['title']}, {result['dataset']} {result['task']}, seed {result['seed']}"
     lines = [f"{subject}: {'finished earlier' if run.skipped else 'finished'}"]
     plain = result["source_only"] or {}

@@ -26,7 +26,7 @@ from omegaconf import DictConfig
 from uda.commands.processes.capacity import IMAGE_BYTES, JOB_BYTES, free_memory, usable_cores
 from uda.commands.processes.signals import on_stop_signals, pass_on
 from uda.errors import STOP_SIGNALS, Stopped
-from uda.runs.devices import launcher
+from uda.ranks import launcher
 from uda.storage.atomic import write_atomically
 
 if TYPE_CHECKING:

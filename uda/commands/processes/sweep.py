@@ -15,12 +15,13 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 
-from uda.commands.console import is_first_rank, print_error
+from uda.commands.console import print_error
 from uda.commands.parsing.overrides import literal
 from uda.commands.processes.parallel import leading, make_plan
 from uda.errors import UdaError
 from uda.evaluation.objectives import require_label_free
 from uda.messages import log
+from uda.ranks import rank
 from uda.storage.atomic import write_atomically
 
 DOMAINS = "uda.data.benchmarks.domains.domains"
@@ -28,7 +29,7 @@ OFFLINE_RUNS = "*/wandb/offline-run-*"
 
 
 def record_outcome(status: str, detail: str) -> None:
-    if is_first_rank():
+    if rank() == 0:
         hydra = HydraConfig.get()
         typed = [override.removeprefix("++") for override in hydra.overrides.task]
         outcome = {"status": status, "detail": detail, "overrides": typed}
@@ -79,7 +80,7 @@ class Sweep(Callback):
     def summarise(cls) -> int:
         """Print how the jobs ended, and return the number that did not finish."""
         folder, cls.folder = cls.folder, None
-        files = folder.glob("*/outcome.json") if folder and is_first_rank() else []
+        files = folder.glob("*/outcome.json") if folder and rank() == 0 else []
         outcomes = [
             json.loads(f.read_bytes()) for f in sorted(files, key=lambda f: f.parent.name.zfill(9))
         ]

@@ -42,7 +42,7 @@ class PairedDataModule(LightningDataModule):
     """Full batches of `batch_size` images from each domain, however unequal their sizes.
 
     An epoch is `steps_per_epoch` steps, by default one pass over the `epoch_over` domain.
-    With `features`, such as a `FeatureCache`, batches hold backbone features in place of images.
+    With `features`, such as a `Embedder`, batches hold backbone features in place of images.
     Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
     `splits` holds `target`, and whichever of `source`, `source_validation`, `target_test` and
     `target_labelled` exist. `streams` says which are served, with the views of each image; a

@@ -106,9 +106,7 @@ class Pixels:
     def squares(self, rows: Sequence[int] | np.ndarray) -> Tensor:
         """On the CPU, wherever else they are kept."""
         samples, cache = [self.samples[row] for row in rows], self._cache
-        if cache is None:
-            return torch.from_numpy(self._decode(samples))
-        stored = list(map(cache.read, samples))
+        stored = [cache.read(sample) if cache else None for sample in samples]
         absent = [sample for sample, row in zip(samples, stored, strict=True) if row is None]
         decoded = iter(map_in_threads(self._square, absent))
         return torch.from_numpy(np.stack([next(decoded) if row is None else row for row in stored]))
@@ -139,11 +137,8 @@ class Pixels:
         sample.require_unchanged()
         return square
 
-    def _decode_for_cache(self, samples: list[Sample]) -> np.ndarray:
-        return np.stack(map_in_threads(self._unchanged_square, samples))
-
-    def _decode(self, samples: list[Sample]) -> np.ndarray:
-        return np.stack(map_in_threads(self._square, samples))
+    def _decode_for_cache(self, samples: list[Sample]) -> Iterator[np.ndarray]:
+        yield np.stack(map_in_threads(self._unchanged_square, samples))
 
 
 def batches_ahead(

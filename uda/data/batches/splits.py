@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uda.data.batches.inputs import Inputs
+from uda.data.batches.inputs import Features, Inputs
 from uda.data.domain import Domain
 from uda.functional.schedules import sample_rows
 
@@ -19,6 +19,12 @@ class Split(NamedTuple):
     domain: Domain
     inputs: Inputs
     labels: Tensor
+
+    @property
+    def features(self) -> Tensor:
+        """[n, width], for a split of cached features."""
+        assert isinstance(self.inputs, Features)
+        return self.inputs.features
 
     def sampled(self, limit: int) -> "Split":
         if len(self.labels) <= limit:

@@ -17,11 +17,12 @@ from uda.data.images.decoding import Decoding, NeedsBands
 from uda.data.images.formats import why_unreadable
 from uda.data.images.pixel_ranges import Facts, difference, facts_of, fitted, notes_on
 from uda.data.threads import map_in_threads
-from uda.errors import UdaError
+from uda.errors import UdaError, some
 from uda.messages import log
 from uda.progress import progress_bar
 
 MISSING = "No such file or directory"
+LINE = "\n  "
 SHOWN_FAULTS, SHOWN_MISSING = 20, 5
 
 
@@ -95,6 +96,16 @@ def listing(faults: Sequence[Fault]) -> str:
         if len(kind) > limit:
             lines.append(f"  and {len(kind) - limit:,} more{rest}")
     return "\n".join(lines)
+
+
+def name_unreadable(faults: Sequence[str], is_allowed: bool) -> None:
+    """For the commands that run a backbone on new images. Each fault starts with its path."""
+    if not faults:
+        return
+    message = f"{len(faults):,} images cannot be read:\n  {some(faults, SHOWN_FAULTS, LINE)}"
+    if not is_allowed:
+        raise UdaError(f"{message}\nRepair or remove them, or add skip_unreadable=true.")
+    log.warning(f"{message}\nThey are left out.")
 
 
 def _inspect(sample: Sample, decoding: Decoding, known: RowCache) -> Facts | Fault:

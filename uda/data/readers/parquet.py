@@ -12,6 +12,7 @@ from uda.data.readers.exports import Table, as_cell
 from uda.data.readers.table_files import MAX_BYTES, MAX_ROWS, head_of
 from uda.errors import UdaError
 from uda.storage.atomic import write_atomically
+from uda.storage.cache_space import count_unpacked
 
 MAX_EXPANSION = 10
 MAX_BATCH_ROWS = 1024
@@ -44,7 +45,10 @@ def parquet_table(file: Path, cache_dir: Path) -> tuple[Table, list[str]]:
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         reason = " ".join(str(error).split())[:200]
         raise UdaError(f"{file} is a damaged Parquet file ({reason}). Fetch it again.") from error
-    return (header, body), [f"images unpacked into {folder}"] if folder.is_dir() else []
+    if not folder.is_dir():
+        return (header, body), []
+    count_unpacked(folder)
+    return (header, body), [f"images unpacked into {folder}"]
 
 
 def _records(file: Path, table: Any) -> Iterator[dict[str, Any]]:

@@ -104,8 +104,6 @@ class Backbone(nn.Module):
                 f"uda.load(checkpoint, backbone={origin['name']}(...))."
             )
         if origin["library"] == "features":
-            from uda.networks.backbones.given_features import GivenFeatures  # A subclass too.
-
             return GivenFeatures(origin["width"])
         if origin["library"] == "committee":
             from uda.networks.committee import Committee  # It is a subclass of this one.
@@ -252,6 +250,23 @@ class Backbone(nn.Module):
                 parameter.requires_grad_(gradient is not None)
         self.train()
         return features.shape[1]
+
+
+class GivenFeatures(Backbone):
+    """What stands for the backbone of a run on feature files. It has a width and no weights."""
+
+    def __init__(self, width: int) -> None:
+        origin = {"library": "features", "name": "features", "width": width}
+        super().__init__(nn.Identity(), frozen=True, origin=origin)
+
+    def forward(self, images: Tensor) -> Tensor:
+        raise UdaError(
+            f"This model was trained on feature files, so it takes {self.width:,} features a row "
+            "and no images. Give it a feature file from the same backbone."
+        )
+
+    def _probe(self) -> int:
+        return self.origin["width"]
 
 
 def without_paths(spec: Mapping[str, Any]) -> dict[str, Any]:

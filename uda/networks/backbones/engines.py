@@ -32,20 +32,15 @@ def has_bf16() -> bool:
 
 
 def native_embeddings(device: torch.device) -> list[Embedding]:
-    """Those that are fast on this device, the preferred one first."""
+    """Those that are fast on this device, the preferred first. Only stored models have int8."""
     is_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
     suited: dict[Embedding, bool] = {
         "float16": device.type == "cuda",
         "bf16": is_x86 and has_bf16(),
-        "int8": is_x86,
         "float32": True,
+        "int8": is_x86,
     }
     return [name for name, is_suited in suited.items() if is_suited]
-
-
-def automatic_embedding(device: torch.device) -> Embedding:
-    """The fastest that leaves the answer as it is. int8 moves a hard target by many points."""
-    return next(name for name in native_embeddings(device) if name != "int8")
 
 
 def build_engine(backbone: nn.Module, embedding: Embedding, example: Tensor) -> Engine:

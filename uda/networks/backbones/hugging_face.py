@@ -40,6 +40,7 @@ SHIPPED: dict[str, tuple[dict[str, Any], Colour, Colour]] = {
 }
 SHIPPED["google/siglip2-base-patch16-224"] = SHIPPED["google/siglip-base-patch16-224"]
 CONFIG_FILES = "config.json", "preprocessor_config.json"
+TEXT_FILES = "config.json", "tokenizer_config.json", "tokenizer.json", "spiece.model"
 # Keys of a config that name a path on its writer's machine, or code to fetch.
 NOT_STORED = re.compile("_name_or_path|implementation|auto_map|custom_pipelines|quantization")
 
@@ -153,15 +154,22 @@ def built(
     return Pooled(model, pooler, by_family), mean, std, config
 
 
-def text_tower(name: str) -> tuple[Any, Any]:
-    """The tokenizer and the text model of a SigLIP."""
-    library = _library()
+def text_tower(name: str, weights: Path | None) -> tuple[Any, Any]:
+    """The tokenizer and the text model of a SigLIP, from its file of `weights` if that has one."""
+    library, state = _library(), read_weights(weights) if weights else {}
+    is_beside = weights and all(weights.with_name(file).is_file() for file in TEXT_FILES)
+    place = str(weights.parent) if weights and is_beside else name
 
     def load() -> tuple[Any, Any]:
-        tokenizer = library.AutoTokenizer.from_pretrained(name, **_source(name))
-        return tokenizer, library.SiglipTextModel.from_pretrained(name, **_source(name)).eval()
+        tokenizer = library.AutoTokenizer.from_pretrained(place, **_source(place))
+        if not any(key.startswith("text_model.") for key in state):
+            return tokenizer, library.SiglipTextModel.from_pretrained(name, **_source(name)).eval()
+        config = library.AutoConfig.from_pretrained(place, **_source(place)).text_config
+        tower = library.SiglipTextModel.from_pretrained(None, config=config, state_dict=state)
+        return tokenizer, tower.eval()
 
-    return from_hub(load, f"the text tower of {name}", name)
+    beside = f", with {', '.join(TEXT_FILES)} beside it,"
+    return from_hub(load, f"the text tower of {name}", name, beside)
 
 
 def _settings(name: str, weights: Path | None) -> tuple[Any, Colour, Colour]:

@@ -13,6 +13,7 @@ from uda.errors import UdaError
 
 State = dict[str, Tensor]
 T = TypeVar("T")
+LIBRARIES = "torch", "torchvision", "timm", "transformers"
 
 # The revisions on Hugging Face with which the shipped backbones were measured.
 PINNED = {

@@ -129,7 +129,7 @@ class MethodSettings(Group, extra="allow"):
 class RecipeSettings(MethodSettings):
     """It has no class and no arguments, and its config leaves every setting of training null."""
 
-    learner: ClassVar[str] = "uda.runs.fitting.learner.Fitting"
+    learner: ClassVar[str] = "uda.runs.fitting.Fitting"
     inherits_unknown: ClassVar[bool] = True
 
     target: None = Field(None, alias="_target_", exclude=True)

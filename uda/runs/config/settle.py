@@ -59,18 +59,23 @@ def on_feature_files(settings: Settings) -> Settings:
     return _with_one_backbone(settings, "features", kind, second_opinion=None)
 
 
-def with_answers(settings: Settings, answers: Path | None, unknown: bool) -> Settings:
-    own: dict[str, Any] = {
-        "target_labelled": answers and str(answers),
-        "unknown": unknown or settings.dataset.unknown,
-    }
-    return settings.model_copy(update={"dataset": settings.dataset.model_copy(update=own)})
+def with_answers(settings: Settings, answers: Path | None, unknown: bool, run: Path) -> Settings:
+    """For a run that follows `run`, and so need not store its frozen weights again."""
+    own = {"target_labelled": answers and str(answers)}
+    dataset = settings.dataset.model_copy(update=own | {"unknown": True} if unknown else own)
+    return settings.model_copy(update={"dataset": dataset, "follows": run, "save_model": False})
 
 
 def _with_one_backbone(
     settings: Settings, name: str, kind: dict[str, Any], **changes: Any
 ) -> Settings:
-    own = kind | {"label": name, "name": name, "weights": None, "second": None, "others": []}
+    own: dict[str, Any] = kind | {
+        "label": name,
+        "name": name,
+        "weights": None,
+        "second": None,
+        "others": [],
+    }
     changes["backbone"] = settings.backbone.model_copy(update=own)
     return settings.model_copy(update=changes)
 

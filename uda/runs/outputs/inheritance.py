@@ -23,7 +23,7 @@ def open_answers(job: Job, result: Mapping[str, Any]) -> Answers:
     """Once predictions.csv is written. A run that is made again keeps its plan and its answers."""
     run, contents = job.folder, contents_of(job.task.target)
     own: dict[str, Any] = {
-        "classes": list(job.task.classes or ()),
+        "classes": job.classes,
         "findings": {key: result[key] for key in ("verdict", "verdict_reasons")},
         "predictions": predictions_hash(run.read_predictions()[1]),
         "other": UNKNOWN if job.settings.dataset.unknown else None,
@@ -80,7 +80,7 @@ def _predecessors(job: Job) -> list[Answers]:
     named = [RunFiles(Path(file).expanduser().absolute().parent) for file in files]
     named += [RunFiles(settings.follows)] if settings.follows else []
     started = settings.start_from and RunFiles.of_model(settings.start_from)
-    runs = [run for run in (*named, started) if run and run.result.exists()]
+    runs = list({r.path: r for r in (*named, started) if r and r.result.exists()}.values())
     if job.task.target_labelled and not runs:
         ours = {(s.content.hex(), s.label) for s in job.task.target_labelled.samples}
         roots = {settings.runs_root, settings.runs_root.parent, job.folder.path.parent}

@@ -11,9 +11,9 @@ from uda.answers.forms import REVIEW_COLUMNS
 from uda.answers.home import Answers
 from uda.data import Sample
 from uda.data.batches.splits import Split, given_answers
-from uda.networks.heads import Outputs
 from uda.recipe.suspects import Suspects
 from uda.runs.answers import record_asked
+from uda.runs.fitted import Fitted
 from uda.runs.job import Job
 from uda.runs.outputs.thumbnails import extreme_rows, is_file, look_alike_groups, thumbnails
 from uda.storage.csv_files import write_csv
@@ -25,17 +25,12 @@ SUSPECTED_SHARE = 0.2  # suspects.csv lists so much of the source, though the su
 
 
 def write_questions(
-    job: Job,
-    answers: Answers,
-    splits: Mapping[str, Split],
-    target: Outputs,
-    details: Mapping[str, Any],
-    review: Sequence[int],
-    suspects: Suspects | None,
+    job: Job, answers: Answers, fitted: Fitted, details: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns what the page needs. A file that may hold answers by now is left as it is."""
+    splits, suspects, target = fitted.splits, fitted.suspects, fitted.outputs_for("target")
     predictions, samples = details["predictions"], splits["target"].domain.samples
-    review = [row for row in review if answers.is_open(samples[row].content.hex())]
+    review = [row for row in fitted.review if answers.is_open(samples[row].content.hex())]
     shown: dict[str, Any] = {
         "review": _write_review(job, splits, predictions, review),
         "decoding": asdict(samples[0].decoding),
@@ -71,7 +66,7 @@ def _write_review(
     job: Job, splits: Mapping[str, Split], predictions: Tensor, order: Sequence[int]
 ) -> list[dict[str, Any]]:
     """Earlier answers follow the new questions."""
-    target, classes = splits["target"].domain, job.task.classes or ()
+    target, classes = splits["target"].domain, job.classes
     earlier = list(job.task.target_labelled.samples) if job.task.target_labelled else []
     samples = [target.samples[row] for row in order] + earlier
     labels = [*("" for _ in order), *(sample.label for sample in earlier)]
@@ -92,7 +87,7 @@ def _write_review(
 
 def _write_suspects(job: Job, source: Split, suspects: Suspects) -> list[dict[str, Any]]:
     """Returns the first of them, for the page."""
-    samples, classes = source.domain.samples, job.task.classes or ()
+    samples, classes = source.domain.samples, job.classes
     count = max(suspects.doubted, round(SUSPECTED_SHARE * len(samples)))
     pairs = zip(suspects.rows[:count], suspects.suggestions, strict=False)
     rows = ((samples[row].path, samples[row].label, classes[other]) for row, other in pairs)
@@ -108,7 +103,7 @@ def _write_suspects(job: Job, source: Split, suspects: Suspects) -> list[dict[st
 def _source_examples(job: Job, source: Split, suspects: Suspects | None) -> list[dict[str, Any]]:
     """A few of each class. The rows are in the order of their hashes, which is as good as any."""
     doubted = set(map(int, suspects.rows[: suspects.doubted])) if suspects else set()
-    count = max(1, min(PER_CLASS, MAX_SOURCE_EXAMPLES // len(job.task.classes or ())))
+    count = max(1, min(PER_CLASS, MAX_SOURCE_EXAMPLES // len(job.classes)))
     by_class: dict[str | None, list[Sample]] = defaultdict(list)
     for row, sample in enumerate(source.domain.samples):
         if len(by_class[sample.label]) < count and row not in doubted:

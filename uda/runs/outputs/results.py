@@ -4,24 +4,22 @@ import json
 import math
 import platform
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from uda.answers.audit import conclusion
-from uda.data.batches.splits import Split, given_answers
+from uda.data.batches.splits import given_answers
 from uda.evaluation import metrics
 from uda.evaluation.diagnostics import MAX_ROWS, lemma_terms
 from uda.evaluation.scores import BLOCK_ROWS, has_collapsed
 from uda.functional.schedules import sample_rows
 from uda.messages import log
-from uda.networks.heads import Outputs
-from uda.recipe.findings import Findings, cannot_tell
-from uda.recipe.suspects import Suspects
+from uda.recipe.findings import cannot_tell
+from uda.runs.config.identity import settings_used
+from uda.runs.fitted import Fitted
 from uda.runs.job import Job, content_order
 from uda.runs.outputs.inheritance import open_answers
 from uda.runs.outputs.questions import write_questions
@@ -35,67 +33,19 @@ NOT_ASKED = cannot_tell(
     "Only with estimate=true does it check that the images are like the source's."
 )
 
-OutputsFor = Callable[[str], Outputs]
 
-
-@dataclass
-class Ending:
-    """What a run has found. `source` holds the model's outputs on some of it, and their labels.
-
-    `comparison` is source only's scores and target classes [n]. `review` are the target's rows to
-    ask about. `columns` [n] join predictions.csv, and `diagnosed` is what the method diagnoses.
-    """
-
-    splits: Mapping[str, Split]
-    outputs_for: OutputsFor
-    source: tuple[Outputs, Tensor] | None
-    source_accuracy: float | None
-    comparison: tuple[dict[str, Any], Tensor] | None
-    findings: Findings
-    review: list[int]
-    suspects: Suspects | None
-    columns: dict[str, Tensor] = field(default_factory=dict)
-    diagnosed: dict[str, Any] = field(default_factory=dict)
-
-    def source_sample(self) -> tuple[Outputs, Tensor]:
-        target = self.outputs_for("target")
-        nothing = Outputs(target.logits[:0], (target.features[:0],)), torch.zeros(0).long()
-        return self.source or nothing
-
-    def scores(self) -> dict[str, Any]:
-        """Every rank calls this, since all share the passes."""
-        closing = metrics.closing_scores(self.splits, self.outputs_for, self.source_sample()[0])
-        return {**metrics.measure(self.splits, self.outputs_for), **closing}
-
-
-def compare(outputs_for: OutputsFor, splits: Mapping[str, Split]) -> tuple[dict[str, Any], Tensor]:
-    """Another model's scores, and its classes [n] for the target."""
-    absent = dict.fromkeys(("target_accuracy", "source_validation_accuracy"))
-    scores = metrics.measure(splits, outputs_for)
-    return absent | scores, outputs_for("target").logits.argmax(dim=1)
-
-
-def write_results(
-    job: Job,
-    ending: Ending,
-    scores: Mapping[str, Any],
-    described: Mapping[str, Any],
-    epochs: Sequence[Mapping[str, float]],
-) -> None:
-    """`described` is what the result says of the model, and `epochs` are the logged rows."""
-    details = _details(job, ending)
-    _write_predictions(job, details, ["confidence", *ending.columns])
-    result = {"format_version": FORMAT_VERSION, **described, **job.description()}
+def write_results(job: Job, fitted: Fitted, scores: Mapping[str, Any], title: str) -> None:
+    details = _details(job, fitted)
+    _write_predictions(job, details, ["confidence", *fitted.columns])
+    result = _description(job, fitted, title)
     result["versions"] = {"python": platform.python_version()} | {p: version(p) for p in PACKAGES}
-    result |= _accuracies(scores, details, epochs)
-    result |= (ending.findings if job.settings.estimate else NOT_ASKED)._asdict()
-    result |= _diagnoses(job, ending, details)
-    _warn(result, ending.source_accuracy)
+    result |= _accuracies(scores, details, list(fitted.logged.values()))
+    unasked = NOT_ASKED.after_falling_back() if fitted.findings.fell_back else NOT_ASKED
+    result |= (fitted.findings if job.settings.estimate else unasked)._asdict()
+    result |= _diagnoses(job, fitted, details)
+    _warn(result, fitted.source_accuracy)
     answers = open_answers(job, result)
-    target = ending.outputs_for("target")
-    details |= write_questions(
-        job, answers, ending.splits, target, details, ending.review, ending.suspects
-    )
+    details |= write_questions(job, answers, fitted, details)
     write_tensors(job.folder.diagnostics, details)
     with answers.changing():  # What it inherits may measure it already.
         pass
@@ -104,13 +54,34 @@ def write_results(
     write_atomically(job.folder.result, json.dumps(result, indent=2) + "\n")
 
 
-def _details(job: Job, ending: Ending) -> dict[str, Any]:
+def _description(job: Job, fitted: Fitted, title: str) -> dict[str, Any]:
+    settings = job.settings
+    return {
+        "format_version": FORMAT_VERSION,
+        "title": title,
+        "frozen": fitted.model.spec["frozen"],
+        "embedding": fitted.model.stored["embedding"],
+        "steps": fitted.steps,
+        "selected_step": fitted.selected_step,
+        "precision": fitted.precision,
+        "method": settings.method.name,
+        "dataset": settings.dataset.name,
+        "protocol": settings.dataset.protocol_name,
+        "task": job.name,
+        "seed": settings.seed,
+        "backbone": settings.backbone.label,
+        "adapter": settings.backbone.adapter,
+        "selection": settings.selection,
+        "method_defaults": settings.method.defaults,
+        "settings": settings_used(job.folder.identity, settings.method.defaults),
+        "classes": job.classes,
+        "world_size": job.placement.processes,
+    }
+
+
+def _details(job: Job, fitted: Fitted) -> dict[str, Any]:
     """What the figures and the report need, so that they need neither the data nor the model."""
-    splits, classes, target = (
-        ending.splits,
-        list(job.task.classes or ()),
-        ending.outputs_for("target"),
-    )
+    splits, classes, target = fitted.splits, job.classes, fitted.outputs_for("target")
     surest = (block.softmax(dim=1).max(dim=1) for block in target.logits.split(BLOCK_ROWS))
     confidence, predictions = map(torch.cat, zip(*surest, strict=True))
     answers = given_answers(splits)
@@ -119,11 +90,11 @@ def _details(job: Job, ending: Ending) -> dict[str, Any]:
         confidence.masked_fill(is_overruled, 1),
         answers.where(is_overruled, predictions),
     )
-    (source, labels), rows = ending.source_sample(), sample_rows(len(predictions), MAX_ROWS)
+    (source, labels), rows = fitted.source_sample(), sample_rows(len(predictions), MAX_ROWS)
     every_label = splits["source"].labels if "source" in splits else labels
     details = {
-        **ending.diagnosed,
-        **ending.columns,
+        **fitted.diagnosed,
+        **fitted.columns,
         "classes": classes,
         "source_features": source.features.half(),
         "source_labels": labels,
@@ -136,7 +107,7 @@ def _details(job: Job, ending: Ending) -> dict[str, Any]:
         "batch_size": job.settings.dataset.batch_size,
     }
     if scored := metrics.scored_split(splits):
-        logits = ending.outputs_for(scored).logits
+        logits = fitted.outputs_for(scored).logits
         details["confusion"] = metrics.confusion_matrix(logits, splits[scored].labels)
     return details
 
@@ -167,17 +138,17 @@ def _accuracies(
     return result
 
 
-def _diagnoses(job: Job, ending: Ending, details: Mapping[str, Any]) -> dict[str, Any]:
-    target, predictions = ending.outputs_for("target"), details["predictions"]
-    numbers = {name: value for name, value in ending.diagnosed.items() if isinstance(value, float)}
+def _diagnoses(job: Job, fitted: Fitted, details: Mapping[str, Any]) -> dict[str, Any]:
+    target, predictions = fitted.outputs_for("target"), details["predictions"]
+    numbers = {name: value for name, value in fitted.diagnosed.items() if isinstance(value, float)}
     result: dict[str, Any] = {
         "source_only": None,
-        "suspects": ending.suspects.doubted if ending.suspects else None,
+        "suspects": fitted.suspects.doubted if fitted.suspects else None,
         "collapsed": has_collapsed(target.logits),
-        "diagnostics": lemma_terms(*ending.source_sample(), target) | numbers,
+        "diagnostics": lemma_terms(*fitted.source_sample(), target) | numbers,
     }
-    if ending.comparison:
-        scores, theirs = ending.comparison
+    if fitted.comparison:
+        scores, theirs = fitted.comparison
         changed = int((theirs != predictions).sum())
         result["source_only"] = scores | {
             "predictions_changed": changed,

@@ -2,6 +2,7 @@
 
 import functools
 
+import lightning
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,18 +13,19 @@ from uda.functional.schedules import sample_rows
 from uda.functional.statistics import Statistics, class_statistics
 from uda.methods import Method
 from uda.networks import Outputs
+from uda.networks.saved_model import SavedModel
 from uda.recipe.findings import cannot_tell
-from uda.recipe.learning import POOL, study
+from uda.recipe.learning import POOL
 from uda.recipe.review import review_order
-from uda.runs.fitting.inputs import recipe_task
+from uda.runs.fitted import Fitted, OutputsFor, compare
 from uda.runs.job import Job
-from uda.runs.outputs.results import Ending, OutputsFor, compare
+from uda.runs.studying import study_of
 
 MAX_PER_CLASS = 200
 NO_SOURCE = cannot_tell("There are no source images to check the model against.")
 
 
-def end_training(job: Job, method: Method, source_only: Method | None) -> Ending:
+def end_training(job: Job, method: Method, source_only: Method | None) -> Fitted:
     """Every rank calls this: all share the passes, with no autocast, as in `uda predict`."""
     splits, answers = method.data.splits, given_answers(method.data.splits)
     # First, so that the two models' outputs are never held together.
@@ -32,27 +34,23 @@ def end_training(job: Job, method: Method, source_only: Method | None) -> Ending
     target, statistics = outputs_for("target"), _source_statistics(job, method)
     findings, suspects = NO_SOURCE, None
     if job.settings.estimate and (job.task.source or method.backbone.frozen):
-        task, keys = recipe_task(
-            job,
-            splits,
-            lambda split: method.backbone_features(split.inputs),
-            method.backbone.members,
+        studied = study_of(
+            job, method.backbone, splits, lambda split: method.backbone_features(split.inputs)
         )
-        studied = study(task)
         findings, review = studied.judge(target.logits.argmax(dim=1), answers)
-        statistics |= dict(zip(keys, studied.statistics(studied.learn(answers)), strict=True))
+        statistics |= studied.statistics(studied.learn(answers))
         suspects = studied.suspects
     else:
         review = _least_sure(target, answers, job.set_aside)
-    method.stored_extras = {"has_unknown": method.data.has_unknown, "statistics": statistics}
-    method.stored_extras["learnt_from"] = job.lineage.stored()
     source = None
     if "source" in splits:
         sample = splits["source"].sampled(MAX_ROWS)
         source = method.evaluate(sample.inputs), sample.labels
     accuracy = 1 - error_rate(source[0].logits, source[1]) if source and job.task.source else None
     columns, diagnosed = method.prediction_columns(target), method.diagnose(target)
-    return Ending(
+    return Fitted(
+        _saved(method),
+        statistics,
         splits,
         outputs_for,
         source,
@@ -64,6 +62,25 @@ def end_training(job: Job, method: Method, source_only: Method | None) -> Ending
         columns,
         diagnosed,
     )
+
+
+def _saved(method: Method) -> SavedModel:
+    """What Lightning saves with `weights_only`, before the backbone's weights join it."""
+    trainer, state = method.trainer, method.state_dict()
+    loops = "fit_loop", "validate_loop", "test_loop", "predict_loop"
+    checkpoint = {
+        "epoch": trainer.current_epoch,
+        "global_step": trainer.global_step,
+        "pytorch-lightning_version": lightning.__version__,
+        "loops": {name: getattr(trainer, name).state_dict() for name in loops},
+        "hparams_name": "kwargs",
+        "hyper_parameters": dict(method.hparams),
+        "state_dict": {
+            name: own for name, own in state.items() if not name.startswith("backbone.")
+        },
+    }
+    method.on_save_checkpoint(checkpoint)
+    return SavedModel(checkpoint)
 
 
 def _outputs_of(model: Method, method: Method) -> OutputsFor:
@@ -88,8 +105,6 @@ def _source_statistics(job: Job, method: Method) -> dict[str, Statistics]:
     if job.recalled:
         inherited = job.recalled.statistics.get("backbone")
         return {"backbone": inherited} if inherited and method.backbone.frozen else {}
-    if not job.settings.save_model:
-        return {}
     source = method.data.splits["source"]
     by_class = ((source.labels == number).nonzero() for number in range(method.num_classes))
     rows = torch.cat([own[:MAX_PER_CLASS, 0] for own in by_class])

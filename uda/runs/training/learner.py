@@ -1,169 +1,144 @@
-"""Training a method with Lightning, in a folder that the run has to itself."""
+"""A method as a learner, which Lightning trains."""
 
-import logging
 import signal
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from uda.callbacks import Evaluation
 from uda.callbacks.checkpoints import Checkpoints
 from uda.callbacks.history import History
 from uda.callbacks.progress import Progress
 from uda.callbacks.stopping import StopOnSignal
-from uda.data import PairedDataModule, Preprocessing
-from uda.errors import Stopped
-from uda.features.cache import Embed
-from uda.features.views import views_of
+from uda.data import PairedDataModule
+from uda.errors import Stopped, UdaError
+from uda.functional.schedules import derive_seed
 from uda.messages import log
-from uda.networks import Backbone
-from uda.runs import devices
+from uda.methods import Method, SourceOnly
+from uda.ranks import rank
 from uda.runs.backbones import build_backbone
+from uda.runs.fitted import Fitted
+from uda.runs.folder import Begun
 from uda.runs.job import Job
-from uda.runs.outputs.results import write_results
-from uda.runs.repair import is_whole
-from uda.runs.run import Figures
-from uda.runs.training import assembly
 from uda.runs.training.compiling import Compilation
 from uda.runs.training.ending import end_training
-from uda.runs.training.kept_weights import keep_what_predicts, make_model
-from uda.runs.training.recalled_source import recalled_source, with_recall
-from uda.runs.training.source_only import train_source_only
-from uda.runs.training.trainer import automatic_precision, build_trainer, tensorboard
-from uda.runs.wandb import tracking
-from uda.storage.checkpoints import kept_weights
+from uda.runs.training.recalled_source import recalled_source
+from uda.runs.training.trainer import automatic_precision, build_trainer, quiet_lightning
+
+MANY_CLASSES, MIN_SHOWN_PER_CLASS = 400, 75
 
 
 class Training:
-    """`backbone` is one that no setting describes: the user's own, or an earlier model's."""
+    """The model that it starts from gives its head too, if that has the same classes and layers."""
 
-    def __init__(self, job: Job, backbone: Backbone | None = None) -> None:
-        self.job = job
-        chosen, classes = job.settings.method, len(job.task.classes or ())
-        chosen.cls.check_fits(chosen.arguments, classes, job.settings.dataset.batch_size or 0)
-        is_finished = is_whole(job.folder, with_model=False)
-        self._kept = kept_weights(job.folder) if is_finished else None
-        if backbone is None:
-            begun = self._kept or job.folder.resume_point(job.settings.ckpt_path)
-            backbone = build_backbone(
-                job.settings, like=begun and begun["hyper_parameters"]["backbone"]
+    doing = "Training"
+
+    def __init__(self, job: Job) -> None:
+        self.job, settings, start = job, job.settings, job.start
+        cls, arguments, seed = settings.method.cls, settings.method.arguments, settings.seed
+        self.batch_size = settings.dataset.batch_size or 0
+        cls.check_fits(arguments, len(job.classes), self.batch_size)
+        begun = job.folder.resume_point(settings.ckpt_path)
+        self.backbone = job.given or build_backbone(settings, begun and begun.backbone)
+        if settings.backbone.adapter:
+            torch.manual_seed(derive_seed(seed, "adapters"))
+            self.backbone.add_adapters(settings.backbone.adapter_rank)
+        torch.manual_seed(derive_seed(seed, "head"))
+        self.method = cls(self.backbone, len(job.classes), **arguments, seed=seed)
+        self.title, self._random = self.method.title_with_terms, torch.get_rng_state()
+        if start and not (start.classes == job.classes and self.method.take_head(start.head)):
+            log.info(
+                "The model to start from has other classes or layers, so only its backbone is kept."
             )
-        self.backbone = backbone
 
-    def finish_from_what_is_kept(self) -> bool:
-        """Make the model of a run that finished with save_model=false, if this is one."""
-        if self._kept and devices.rank() == 0:
-            make_model(self._kept, self.backbone, self.job.folder)
-        return bool(self._kept)
-
-    def run(self, figures: Figures | None = None) -> None:
+    def fit(self, begun: Begun | None, loggers: Sequence[Logger]) -> Fitted:
         try:
             with quiet_lightning():
-                self._run(figures)
+                return self._fit(begun, loggers)
         except SIGTERMException:  # Lightning's way to stop, which would exit 0.
             raise Stopped(signal.SIGTERM) from None
 
-    def _run(self, figures: Figures | None) -> None:
-        job, settings, folder, is_first = (
-            self.job,
-            self.job.settings,
-            self.job.folder,
-            devices.rank() == 0,
+    def data(self, begun: Begun | None = None) -> PairedDataModule:
+        job, settings, dataset = self.job, self.job.settings, self.job.settings.dataset
+        task, embedder = job.ordered, None
+        if settings.backbone.is_cached:
+            embedder = job.embedder(self.backbone, begun and begun.embedding)
+        for domain in task.splits.values():  # So that a failure here costs no training.
+            job.consulted.by_view(domain.samples)
+        if embedder and job.recalled:
+            task = replace(task, source=recalled_source(job.recalled, task.target, embedder))
+        data = PairedDataModule(
+            task.source,
+            task.target,
+            target_test=task.target_test,
+            target_labelled=task.target_labelled,
+            classes=job.classes,
+            has_unknown=bool(dataset.unknown),
+            batch_size=self.batch_size,
+            steps_per_epoch=dataset.steps_per_epoch,
+            epoch_over=dataset.epoch_over or "larger",
+            preprocessing=job.preprocessing(self.backbone),
+            crop=dataset.crop,
+            flip=dataset.flip,
+            augment=dataset.augmentation(),
+            holdout=0 if job.recalled else dataset.holdout,
+            seed=settings.seed,
+            features=embedder,
+            cache_dir=settings.cache,
+            cache_limit_gb=settings.cache_limit_gb,
+            num_workers=dataset.num_workers,
         )
-        begun = folder.resume_point(settings.ckpt_path) or {}
-        logged = begun["callbacks"]["History"]["rows"] if begun else {}
-        begun = {key: begun[key] for key in ("path", "embedding", "precision") if key in begun}
-        log.info(f"{'Resuming' if begun else 'Training'} in {folder.path}")
-        if is_first:
-            folder.begin(settings.stored())
-        data = self._data(begun)
-        assembly.add_adapters(self.backbone, settings.backbone, settings.seed)
-        method = assembly.build_method(
-            settings.method, self.backbone, data.classes, settings.seed, job.start
-        )
+        if embedder:
+            job.warn_of_copies(data.splits, self.backbone.members[0])
+        is_needed = settings.selection == "source_validation_accuracy"
+        if is_needed and "source_validation" not in data.splits:
+            raise UdaError(f"dataset.holdout={dataset.holdout} holds out no image. Raise it.")
+        return data
+
+    def _fit(self, begun: Begun | None, loggers: Sequence[Logger]) -> Fitted:
+        job, settings, folder, method = self.job, self.job.settings, self.job.folder, self.method
+        data, precision = self.data(begun), self._precision(begun)
         history, evaluation = History(), Evaluation(settings.selection)
         checkpoints = Checkpoints(
             folder.last,
             seconds=60 * settings.trainer.checkpoint_minutes,
             identity=folder.identity,
-            write_log=lambda: history.write(folder.metrics) if is_first else None,
+            write_log=lambda: None if rank() else folder.write_metrics(history.rows),
         )
-        shown = job.shown(method.title_with_terms)
-        with tracking(settings.logger if is_first else None, folder.path, shown, logged) as tracker:
-            loggers: list[Logger] = [history, tracker] if tracker else [history]
-            if is_first and settings.logger.name == "tensorboard":
-                loggers.append(tensorboard(folder.path, logged))
-            precision = self._precision(begun)
-            callbacks: list[Callback] = [history, evaluation, checkpoints]
-            if settings.trainer.compile and not settings.backbone.is_cached:
-                callbacks.append(Compilation(asked=settings.trainer.compile is True))
-            trainer = self._trainer(data, precision, callbacks, loggers)
-            method.stored_extras = {"precision": precision}
-            assembly.warn_if_too_short(data, trainer.max_steps)
-            trainer.fit(method, datamodule=data, ckpt_path=begun.get("path"), weights_only=True)
-            plain = None
-            if settings.compare_with_source_only and "source" in data.splits:
-                given = job.recalled.head if job.recalled else None
-                plain = train_source_only(
-                    method, self._trainer(data, precision, [StopOnSignal()]), given
-                )
-                plain.to(job.placement.device)
-            method.to(job.placement.device)
-            method.load_state_dict(evaluation.best_weights, strict=False)
-            self.backbone.merge_adapters()
-            ending = end_training(job, method, plain)
-            scores = ending.scores()
-            if settings.save_model:
-                trainer.save_checkpoint(folder.model, weights_only=True)
-            if is_first:
-                history.write(folder.metrics, is_final=True)
-                described = {
-                    "title": method.title_with_terms,
-                    "frozen": self.backbone.frozen,
-                    "embedding": self.backbone.embedding,
-                    "steps": trainer.global_step,
-                    "selected_step": evaluation.best_step or trainer.global_step,
-                    "precision": trainer.precision,
-                }
-                write_results(job, ending, scores, described, list(history.rows.values()))
-                if not settings.save_model:
-                    keep_what_predicts(method, folder)
-            trainer.strategy.barrier()
-            if tracker:
-                tracker.summarise(folder.read_result(), figures)
+        callbacks: list[Callback] = [history, evaluation, checkpoints]
+        if settings.trainer.compile and not settings.backbone.is_cached:
+            callbacks.append(Compilation(asked=settings.trainer.compile is True))
+        trainer = self._trainer(data, precision, callbacks, [history, *loggers])
+        self._warn_if_too_short(trainer.max_steps)
+        torch.set_rng_state(self._random)  # Whatever had to be loaded or embedded meanwhile.
+        trainer.fit(method, datamodule=data, ckpt_path=begun and begun.path, weights_only=True)
+        is_compared = settings.compare_with_source_only and "source" in data.splits
+        plain = self._source_only(data, precision) if is_compared else None
+        method.to(job.placement.device)
+        method.load_state_dict(evaluation.best_weights, strict=False)
+        self.backbone.merge_adapters()
+        steps, fitted = trainer.global_step, end_training(job, method, plain)
+        fitted.steps, fitted.selected_step = steps, evaluation.best_step or steps
+        fitted.logged, fitted.precision = history.rows, trainer.precision
+        return fitted
 
-    def _data(self, begun: Mapping[str, Any]) -> PairedDataModule:
-        job, backbone, task = self.job, self.backbone, self.job.ordered
-        settings, dataset = job.settings, job.settings.dataset
-        sizes = Preprocessing.for_crop(
-            settings.shared_size, dataset.crop, backbone.mean, backbone.std
-        )
-        features: Embed | None = None
-        if settings.backbone.is_cached:
-            features = job.features(views_of(backbone, sizes), begun.get("embedding"))
-            backbone.embed_in(backbone.members[0].embedding)
-        for domain in task.splits.values():  # So that a failure here costs no training.
-            job.consulted_features().by_view(domain.samples)
-        if features and (model := job.recalled):
-            task = replace(task, source=recalled_source(model, task.target, features))
-            features = with_recall(features, model.statistics.get("backbone"), model.classes)
-        data = assembly.build_data(
-            dataset, task, sizes, features, settings.seed, settings.cache, settings.cache_limit_gb
-        )
-        if features:
-            job.warn_of_copies(data.splits, backbone.members[0])
-        if settings.selection == "source_validation_accuracy":
-            assembly.require_hold_out(data, dataset.holdout)
-        return data
+    def _source_only(self, data: PairedDataModule, precision: str) -> Method:
+        """On the run's own batches, and from its seed. It is short, so it keeps no checkpoint.
 
-    def _precision(self, begun: Mapping[str, Any]) -> str:
+        The head of a model that stands in for the source needs no training.
+        """
+        job, seed = self.job, self.job.settings.seed
+        torch.manual_seed(derive_seed(seed, "head"))
+        plain = SourceOnly(self.backbone, len(job.classes), seed=seed)
+        if not (job.recalled and plain.take_head(job.recalled.head)):
+            self._trainer(data, precision, [StopOnSignal()]).fit(plain, datamodule=data)
+        return plain.to(job.placement.device)
+
+    def _precision(self, begun: Begun | None) -> str:
         """Narrow heads and small images are too light to repay half precision's conversions."""
         settings, accelerator = self.job.settings, self.job.placement.accelerator
         if settings.trainer.precision != "auto":
@@ -171,7 +146,7 @@ class Training:
         if not settings.backbone.is_cached:
             is_light = settings.dataset.image_size < 64
         elif begun:
-            return begun["precision"]
+            return begun.precision
         else:
             is_light = accelerator != "cpu" or self.backbone.width < 256
         return "32-true" if is_light else automatic_precision(accelerator)
@@ -180,12 +155,11 @@ class Training:
         self,
         data: PairedDataModule,
         precision: str,
-        callbacks: Sequence[Callback] = (),
+        callbacks: Sequence[Callback],
         loggers: Sequence[Logger] = (),
     ) -> Trainer:
-        settings = self.job.settings
         return build_trainer(
-            settings.trainer,
+            self.job.settings.trainer,
             self.job.placement,
             data.steps_per_epoch,
             [*callbacks, Progress()],
@@ -194,21 +168,10 @@ class Training:
             trains_backbone=not self.backbone.frozen,
         )
 
-
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Its tips and banners would bury the run's own few lines."""
-    names = "lightning.pytorch", "lightning.pytorch.utilities.rank_zero", "lightning.fabric"
-    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
-    for logger in levels:
-        logger.setLevel(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", ".*in eval mode")  # A frozen backbone is meant to be.
-            warnings.filterwarnings("ignore", ".*`broadcast_buffers`")  # Older torch has no other.
-            warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's use of torch, not ours.
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+    def _warn_if_too_short(self, steps: int) -> None:
+        shown = steps * self.batch_size // (classes := len(self.job.classes))
+        if classes > MANY_CLASSES and shown < MIN_SHOWN_PER_CLASS:
+            log.warning(
+                f"This run shows each of the {classes:,} classes only about {shown} times, "
+                "which is too few to learn them. Raise trainer.max_epochs, or use method=recipe."
+            )

@@ -1,6 +1,9 @@
 """The Lightning Trainer of a run."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +13,10 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.loggers import Logger, TensorBoardLogger
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from uda.errors import UdaError
 from uda.networks.backbones.engines import has_bf16
@@ -91,18 +95,27 @@ def _ddp(on_gpu: bool) -> DDPStrategy:
     return DDPStrategy(broadcast_buffers=False, process_group_backend=backend)
 
 
-def tensorboard(folder: Path, logged: Mapping[int, Mapping[str, float]]) -> Logger:
-    """It starts afresh from the rows that a checkpoint has `logged`, so each step is there once."""
-    for events in folder.glob("tensorboard/events.out.tfevents.*"):
-        events.unlink()
-    logger = TensorBoardLogger(folder, "tensorboard", version="", default_hp_metric=False)
-    for step, row in logged.items():
-        logger.log_metrics(row, step)
-    return logger
-
-
 def _built(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_built, value))
     is_object = isinstance(value, dict) and "_target_" in value
     return instantiate(value, _convert_="all") if is_object else value
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Its tips and banners would bury the run's own few lines."""
+    names = "lightning.pytorch", "lightning.pytorch.utilities.rank_zero", "lightning.fabric"
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    for logger in levels:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PossibleUserWarning)
+            warnings.filterwarnings("ignore", ".*in eval mode")  # A frozen backbone is meant to be.
+            warnings.filterwarnings("ignore", ".*`broadcast_buffers`")  # Older torch has no other.
+            warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's use of torch, not ours.
+            yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)

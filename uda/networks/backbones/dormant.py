@@ -6,21 +6,21 @@ weights' file, from which the saved model is written.
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from uda.choices import Embedding
+from uda.choices import Embedding, MemberCrop
 from uda.errors import UdaError
 from uda.networks.backbones.backbone import Backbone
-from uda.networks.backbones.weights import PINNED
-from uda.networks.model_record import LIBRARIES
+from uda.networks.backbones.weights import LIBRARIES, PINNED
+from uda.networks.committee import committee_spec
 from uda.storage.atomic import write_atomically
-from uda.storage.cache_space import CacheSpace
 from uda.storage.run_files import read_json
 
 TOWER = "vision_model."
@@ -30,11 +30,11 @@ class Dormant:
     """`create` builds the frozen backbone of this `repository`, for images of `size`."""
 
     def __init__(
-        self, repository: str, size: int, create: Callable[[], Backbone], space: CacheSpace
+        self, repository: str, size: int, create: Callable[[], Backbone], cache: Path
     ) -> None:
         key = " ".join([repository, PINNED[repository], str(size), *map(version, LIBRARIES)])
         self._file = (
-            space.folder / "backbones" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+            cache / "backbones" / f"v2-{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
         )
         self._create = create
         self._backbone: Backbone | None = None
@@ -56,6 +56,13 @@ class Dormant:
     @property
     def weight_count(self) -> int:
         return self._record["weight_count"]
+
+    @property
+    def members(self) -> list["Dormant"]:
+        return [self]
+
+    def fixed_checksum(self) -> int:
+        return self._record["checksum"]
 
     def fingerprint(self) -> str:
         return self._record["fingerprint"]
@@ -85,6 +92,35 @@ class Dormant:
         return self._backbone
 
 
+class DormantCommittee:
+    """What a `Committee` of these members would store."""
+
+    def __init__(
+        self, members: Sequence[Backbone | Dormant], crops: Sequence[MemberCrop], image_size: int
+    ) -> None:
+        self.members = members
+        self.spec = committee_spec([member.spec for member in members], crops, image_size)
+        self.embedding: Embedding = "float32"
+
+    def embed_in(self, embedding: Embedding) -> None:
+        self.embedding = embedding
+        for member in self.members:
+            member.embed_in(embedding)
+
+    def fixed_checksum(self) -> int:
+        return sum(member.fixed_checksum() for member in self.members) % 2**63
+
+    def stored_weights(self) -> Mapping[str, Tensor]:
+        return {
+            f"network.{number}.{name}": weight
+            for number, member in enumerate(self.members)
+            for name, weight in member.stored_weights().items()
+        }
+
+
+Frozen = Backbone | Dormant | DormantCommittee
+
+
 def _described(backbone: Backbone, repository: str) -> dict[str, Any]:
     from huggingface_hub import try_to_load_from_cache
 
@@ -95,5 +131,6 @@ def _described(backbone: Backbone, repository: str) -> dict[str, Any]:
         "width": backbone.width,
         "weight_count": backbone.weight_count,
         "fingerprint": backbone.fingerprint(),
+        "checksum": backbone.fixed_checksum(),
         "file": file if is_portable else None,
     }

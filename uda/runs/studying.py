@@ -1,4 +1,4 @@
-"""From a run's splits to the recipe's task. The target's scoring labels are not read."""
+"""From a run's splits to the recipe's study of them. The target's scoring labels are not read."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,63 +9,52 @@ from torch import Tensor
 from uda.data.batches.splits import Split
 from uda.errors import UdaError
 from uda.features.class_names import has_text_tower, name_features
-from uda.features.views import Frozen
 from uda.functional.statistics import Statistics
 from uda.inference.model import Model
-from uda.recipe.task import NO_ROWS, Task, View
+from uda.networks.backbones.dormant import Frozen
+from uda.recipe.given import NO_ROWS, Given, Member
+from uda.recipe.learning import Study, study
 from uda.runs.job import Job
 
 
-def recipe_task(
-    job: Job,
-    splits: Mapping[str, Split],
-    features_of: Callable[[Split], Tensor],
-    saved: Sequence[Frozen],
-) -> tuple[Task, list[str]]:
-    """`features_of` gives the `saved` members' features side by side.
+def study_of(
+    job: Job, backbone: Frozen, splits: Mapping[str, Split], features_of: Callable[[Split], Tensor]
+) -> Study:
+    """`features_of` gives those of the backbone's members, side by side."""
+    saved, consulted = backbone.members, [view.network for view in job.consulted.views]
+    networks, widths = [*saved, *consulted], [member.width for member in saved]
 
-    Also returns the key under which a model keeps each view's statistics.
-    """
-    classes, consulted = list(job.task.classes or ()), job.consulted_features()
-    widths = [member.width for member in saved]
-
-    def by_view(split: Split | None, joint: Tensor | None = None) -> list[Any]:
+    def by_member(split: Split | None, joint: Tensor | None = None) -> list[Any]:
         if split is None:
-            return [None] * (len(saved) + len(job.consulted))
+            return [None] * len(networks)
         joint = features_of(split) if joint is None else joint
-        return [*joint.split(widths, dim=1), *consulted.by_view(split.domain.samples)]
+        return [*joint.split(widths, dim=1), *job.consulted.by_view(split.domain.samples)]
 
     source, outside = splits["source"] if job.task.source else None, _outside_the_target(splits)
     target = features_of(splits["target"])
-    networks = [*saved, *(view.network for view in job.consulted)]
     keys = [f"member {number}" for number in range(len(saved))]
-    keys += [f"second_opinion {view.network.fingerprint()}" for view in job.consulted]
-    remembered = _statistics(job.recalled, classes, widths)
-    targets, sources, outsides = (
-        by_view(splits["target"], target),
-        by_view(source),
-        by_view(outside),
-    )
-    names = _names(job, networks)
-    views = {
-        key: View(
-            targets[n], sources[n], outsides[n], names[n], remembered.get(key), n < len(saved)
+    keys += [f"second_opinion {network.fingerprint()}" for network in consulted]
+    remembered = _statistics(job.recalled, job.classes, widths)
+    parts = by_member(splits["target"], target), by_member(source), by_member(outside)
+    members = [
+        Member(
+            own, theirs, others, _names(job, network), remembered.get(key), network in saved, key
         )
-        for n, key in enumerate(keys)
-    }
-    if remembered:  # A consulted member that the model knows nothing of has nothing to say.
-        views = {key: view for key, view in views.items() if view.statistics}
-    task = Task(
-        list(views.values()),
-        classes,
+        for key, network, own, theirs, others in zip(keys, networks, *parts, strict=True)
+        # A consulted member that the model knows nothing of has nothing to say.
+        if not remembered or key in remembered
+    ]
+    given = Given(
+        members,
+        job.classes,
         labels=source.labels if source else NO_ROWS,
         groups=torch.tensor([sample.group for sample in source.domain.samples]) if source else None,
         outside_labels=outside.labels if outside else NO_ROWS,
         unknown=bool(job.settings.dataset.unknown),
-        earlier=logits_of(job.recalled, target, classes) if job.recalled else None,
+        earlier=logits_of(job.recalled, target, job.classes) if job.recalled else None,
         set_aside=job.set_aside,
     )
-    return task, list(views)
+    return study(given)
 
 
 @torch.no_grad()
@@ -87,7 +76,8 @@ def _outside_the_target(splits: Mapping[str, Split]) -> Split | None:
     return answered.subset(rows) if rows else None
 
 
-def require_text_tower(job: Job, networks: Sequence[Frozen]) -> None:
+def require_text_tower(job: Job, backbone: Frozen) -> None:
+    networks = [*backbone.members, *(view.network for view in job.consulted.views)]
     if job.settings.reads_names and not any(map(has_text_tower, networks)):
         raise UdaError(
             "Class names are read by SigLIP, which this run does not have. Use experiment=best or "
@@ -95,18 +85,11 @@ def require_text_tower(job: Job, networks: Sequence[Frozen]) -> None:
         )
 
 
-def _names(job: Job, networks: Sequence[Frozen]) -> list[Tensor | None]:
-    dataset, classes = job.settings.dataset, list(job.task.classes or ())
-    if not job.settings.reads_names:
-        return [None] * len(networks)
-    require_text_tower(job, networks)
-    known = classes[:-1] if dataset.unknown else classes
-    return [
-        name_features(network, known, dataset.prompt, job.space)
-        if has_text_tower(network)
-        else None
-        for network in networks
-    ]
+def _names(job: Job, network: Any) -> Tensor | None:
+    if not (job.settings.reads_names and has_text_tower(network)):
+        return None
+    known = job.classes[:-1] if job.settings.dataset.unknown else job.classes
+    return name_features(network, known, job.settings.dataset.prompt, job.space)
 
 
 def _statistics(

@@ -1,4 +1,4 @@
-"""Weights & Biases: one run per job, continued on resume, and never a reason to stop training."""
+"""W&B or TensorBoard: one run per job, continued on resume, and never a reason to stop."""
 
 import hashlib
 import os
@@ -9,11 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
 from uda.messages import log
 from uda.runs.config.groups import LoggerSettings
-from uda.runs.run import Figures
+from uda.runs.config.identity import settings_used, short_hash
+from uda.runs.execution import Figures
+from uda.runs.job import Job
 from uda.storage.atomic import encode, write_atomically
 
 CONNECT_SECONDS = 30
@@ -87,30 +89,44 @@ class Tracker(Logger):
 
 @contextmanager
 def tracking(
-    chosen: LoggerSettings | None,
-    folder: Path,
-    config: Mapping[str, Any],
-    logged: Mapping[int, Mapping[str, float]],
-) -> Iterator[Tracker | None]:
-    """Closes the W&B run however the job ends, or the next job of a sweep would log into it.
+    job: Job, title: str, logged: Mapping[int, Mapping[str, float]], figures: Figures | None
+) -> Iterator[list[Logger]]:
+    """Closes the logger however the job ends, or the next job of a sweep would log into it.
 
-    A killed job loses what W&B had not yet written, so its checkpoint's `logged` rows go again.
+    A killed job loses what was not yet written, so its checkpoint's `logged` rows go again.
     """
-    if chosen is None or chosen.name != "wandb":
-        yield None
+    if job.settings.logger.name == "tensorboard":
+        yield [board := _tensorboard(job.folder.path, logged)]
+        board.finalize("success")
         return
-    tracker, succeeded, closed = Tracker(chosen, folder, config), False, folder / "wandb_closed"
+    # Runs share a `variant` if they differ in task and seed alone.
+    shared = short_hash(settings_used(job.folder.identity, {}) | {"seed": None})
+    variant, folder = f"{title}, {job.settings.backbone.label}, {shared}", job.folder.path
+    config = job.settings.stored() | {"task": job.name, "title": title, "variant": variant}
+    tracker, closed = Tracker(job.settings.logger, folder, config), folder / "wandb_closed"
+    succeeded = False
     try:
         if not closed.exists():
             for step, row in logged.items():
                 tracker.log_metrics(row, step)
         closed.unlink(missing_ok=True)
-        yield tracker
+        yield [tracker]
+        tracker.summarise(job.folder.read_result(), figures)
         succeeded = True
     finally:
         tracker.close(succeeded)
         with suppress(OSError):
             closed.touch()
+
+
+def _tensorboard(folder: Path, logged: Mapping[int, Mapping[str, float]]) -> Logger:
+    """It starts afresh from the rows that a checkpoint has `logged`, so each step is there once."""
+    for events in folder.glob("tensorboard/events.out.tfevents.*"):
+        events.unlink()
+    logger = TensorBoardLogger(folder, "tensorboard", version="", default_hp_metric=False)
+    for step, row in logged.items():
+        logger.log_metrics(row, step)
+    return logger
 
 
 def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> Any:

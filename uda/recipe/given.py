@@ -11,12 +11,13 @@ from uda.functional.statistics import Statistics
 NO_ROWS = torch.zeros(0, dtype=torch.long)
 
 
-class View(NamedTuple):
+class Member(NamedTuple):
     """One backbone's features of the `target` [n, d] and of the `source` [m, d].
 
     `outside` [o, d] are labelled images like the target's that are not among them. `names` [K, d]
     are the class names in the same space. `statistics` are an earlier model's, of the task's first
-    classes, and stand in for a source. A backbone that is not `saved` is only consulted.
+    classes, and stand in for a source. A backbone that is not `saved` is only consulted. A
+    model keeps its statistics under its `key`.
     """
 
     target: Tensor
@@ -25,16 +26,17 @@ class View(NamedTuple):
     names: Tensor | None = None
     statistics: Statistics | None = None
     saved: bool = True
+    key: str = ""
 
 
-class Task(NamedTuple):
+class Given(NamedTuple):
     """`labels` [m] and `outside_labels` [o] are class numbers, and `groups` [m] numbers sources.
 
     With `unknown`, the last class is for images of no other. `earlier` [n, K] are the logits of an
     earlier model, with −inf for a class that it lacks. The rows `set_aside` [u] are the audit's.
     """
 
-    views: Sequence[View]
+    views: Sequence[Member]
     classes: Sequence[str]
     labels: Tensor = NO_ROWS
     groups: Tensor | None = None
