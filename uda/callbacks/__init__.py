@@ -1,8 +1,7 @@
 """Work between steps: refreshes, scores and checkpoints."""
 
-from uda.callbacks.anchors import AnchorRefresh
 from uda.callbacks.evaluation import Evaluation
-from uda.callbacks.mixture import MixtureRefresh
 from uda.callbacks.ordering import Observer
+from uda.callbacks.refresh import AnchorRefresh, MixtureRefresh, Refresh
 
-__all__ = ["AnchorRefresh", "Evaluation", "MixtureRefresh", "Observer"]
+__all__ = ["AnchorRefresh", "Evaluation", "MixtureRefresh", "Observer", "Refresh"]

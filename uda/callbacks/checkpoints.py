@@ -7,8 +7,7 @@ from typing import Any
 
 from lightning import Trainer
 
-from uda.callbacks.protocols import Evaluable
-from uda.callbacks.steps import ends_epoch, ends_step
+from uda.callbacks.steps import Evaluable, ends_epoch, ends_step
 from uda.callbacks.stopping import StopOnSignal
 from uda.errors import Stopped
 from uda.messages import log

@@ -8,8 +8,7 @@ from lightning import Trainer
 from torch import Tensor
 
 from uda.callbacks.ordering import Observer
-from uda.callbacks.protocols import Evaluable
-from uda.callbacks.steps import ends_epoch, ends_step
+from uda.callbacks.steps import Evaluable, ends_epoch, ends_step
 from uda.choices import Selection
 from uda.evaluation.metrics import measure
 from uda.evaluation.scores import MAX_CLUSTERS

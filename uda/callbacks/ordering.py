@@ -5,21 +5,23 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 
+from uda.callbacks.refresh import Refresh
+
 
 class Observer(Callback):
     """Its `on_train_batch_end` follows that of other callbacks, and the method's own."""
 
 
-def put_observers_last(trainer: Trainer) -> None:
-    """Lightning's checkpoints and early stopping follow even those, whose scores they may read."""
+def arrange_callbacks(trainer: Trainer) -> None:
+    """Add the method's own, and put observers last but for Lightning's, which may read scores."""
 
     def turn(callback: Callback) -> int:
         kinds: tuple[Any, ...] = _MethodsTurn, Observer, (Checkpoint, EarlyStopping)
         return next((n for n, kind in enumerate(kinds, 1) if isinstance(callback, kind)), 0)
 
     given: list[Callback] = trainer.callbacks  # type: ignore[attr-defined]
-    others = [callback for callback in given if not isinstance(callback, _MethodsTurn)]
-    given[:] = sorted([*others, _MethodsTurn()], key=turn)
+    others = [callback for callback in given if type(callback) not in (Refresh, _MethodsTurn)]
+    given[:] = sorted([*others, Refresh(), _MethodsTurn()], key=turn)
 
 
 class _MethodsTurn(Callback):

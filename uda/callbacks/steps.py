@@ -1,8 +1,34 @@
 """Where a batch lies among optimiser steps and epochs. Accumulation gives a step several."""
 
-from lightning import Trainer
+from collections.abc import Mapping
+from typing import Protocol
 
-from uda.callbacks.protocols import Evaluable
+from lightning import Trainer
+from torch import Tensor
+
+from uda.data.batches.datamodule import PairedDataModule
+from uda.data.batches.inputs import Inputs
+from uda.networks.heads import Outputs
+
+
+class Evaluable(Protocol):
+    """What the callbacks need from a method."""
+
+    @property
+    def data(self) -> PairedDataModule: ...
+
+    @property
+    def total_steps(self) -> int: ...
+
+    def outputs_for(self, split: str) -> Outputs: ...
+
+    def evaluate(self, inputs: Inputs) -> Outputs: ...
+
+    def report(self, values: Mapping[str, float], step: int) -> None: ...
+
+    def check_finite(self) -> None: ...
+
+    def trained_state(self) -> dict[str, Tensor]: ...
 
 
 def starts_step(trainer: Trainer, batch_idx: int) -> bool:

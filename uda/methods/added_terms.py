@@ -3,19 +3,18 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Any
 
 import torch
 from pydantic import AfterValidator
-from torch import Tensor, nn
-from torch.utils.hooks import RemovableHandle
+from torch import Tensor
 
 from uda.arguments import NonNegative, checked, checked_arguments
 from uda.data.batches.batch import Stream
 from uda.errors import UdaError
 from uda.methods.terms import TERMS
-from uda.networks.heads import Outputs, split_outputs
+from uda.networks.heads import Outputs
 
 Weighted = Mapping[str, tuple[float, Tensor]]
 # What a term's function may take, and the stream that each comes from.
@@ -90,13 +89,11 @@ class Term:
 
 
 class AddedTerms:
-    """Between `watch` and `join`, it keeps the head's first outputs on each domain's batch."""
+    """Between `watch` and `join`, it keeps the first that `outputs_of` gives for each domain."""
 
     def __init__(self, settings: dict[str, Any] | None) -> None:
         self.terms = [Term(name, value) for name, value in (_normalised(settings) or {}).items()]
-        self._hook: RemovableHandle | None = None
         self._batch: Any = None
-        self._embedded: list[tuple[Tensor, Sequence[Tensor]]] = []
         self._outputs: dict[str, Outputs] = {}
 
     @property
@@ -109,22 +106,28 @@ class AddedTerms:
 
     @property
     def are_waiting(self) -> bool:
-        return self._hook is not None
+        return self._batch is not None
 
     def read(self, name: str) -> bool:
         return any(name in term.inputs for term in self.terms)
 
-    def watch(self, batch: Any, head: nn.Module) -> None:
-        if self.terms:
-            self._forget()
-            self._batch, self._hook = batch, head.register_forward_hook(self._note_outputs)
+    def watch(self, batch: Any) -> None:
+        self._batch, self._outputs = batch if self.terms else None, {}
 
-    def note_embedded(self, batches: Sequence[Tensor], features: Tensor) -> None:
-        if self.are_waiting and torch.is_grad_enabled():
-            self._embedded.append((features, batches))
+    def note(self, batches: Sequence[Tensor], outputs: Sequence[Outputs]) -> None:
+        if not (self.are_waiting and torch.is_grad_enabled()):
+            return
+        for name in ("source", "target"):
+            stream = getattr(self._batch, name)
+            views = (
+                [] if not stream else stream.images if stream.images.ndim == 5 else [stream.images]
+            )
+            for batch, own in zip(batches, outputs, strict=True):
+                if any(map(batch.is_set_to, views)):
+                    self._outputs.setdefault(name, own)
 
     def join(self, own: Weighted, outputs_of: Callable[..., list[Outputs]]) -> Weighted:
-        """A domain that the step has not passed through the head gets a pass here."""
+        """A domain that the step has not given to `outputs_of` gets a pass here."""
         if not self.are_waiting:
             return own
         for name in filter(self.read, ("source", "target")):
@@ -133,28 +136,8 @@ class AddedTerms:
                 (self._outputs[name],) = outputs_of(images[0] if images.ndim == 5 else images)
         labels = self._batch.source and self._batch.source.labels
         available, joined = {"labels": labels, **self._outputs}, dict(own)
-        self._forget()
+        self.watch(None)
         for term in self.terms:
             name = f"added_{term.name}" if term.name in own else term.name
             joined[name] = term.weight, term(available)
         return joined
-
-    def _note_outputs(self, head: nn.Module, inputs: tuple[Tensor, ...], outputs: Outputs) -> None:
-        for features, batches in self._embedded:
-            if inputs and inputs[0] is features and torch.is_grad_enabled():
-                ranks = len(features) // sum(map(len, batches))
-                parts = split_outputs(outputs, [ranks * len(batch) for batch in batches])
-                for batch, part in zip(batches, parts, strict=True):
-                    for name in filter(partial(self._is_view_of, batch), ("source", "target")):
-                        self._outputs.setdefault(name, part)
-
-    def _is_view_of(self, images: Tensor, name: str) -> bool:
-        if not (stream := getattr(self._batch, name)):
-            return False
-        views = stream.images if stream.images.ndim == 5 else [stream.images]
-        return any((v.data_ptr(), v.shape) == (images.data_ptr(), images.shape) for v in views)
-
-    def _forget(self) -> None:
-        if self._hook:
-            self._hook.remove()
-        self._hook, self._batch, self._embedded, self._outputs = None, None, [], {}

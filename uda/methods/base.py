@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arguments
-from uda.callbacks.ordering import put_observers_last
+from uda.callbacks.ordering import arrange_callbacks
 from uda.callbacks.steps import ends_epoch, starts_step
 from uda.data.batches.batch import LabelledBatch, SourceBatch, Stream, Views
 from uda.data.batches.datamodule import PairedDataModule
@@ -124,7 +124,7 @@ class Method(Persistent):
         if stage == "fit":
             self.data.streams = {"target_labelled": 1, **self._added_terms.streams, **self.streams}
             self.check_fits(self.hparams, self.num_classes, self.data.batch_size)
-            put_observers_last(self.trainer)
+            arrange_callbacks(self.trainer)
 
     def forward(self, images: Tensor) -> Tensor:
         """Normalised images [b, 3, h, w], or their backbone features → logits [b, K]."""
@@ -136,13 +136,12 @@ class Method(Persistent):
         if self.trainer.world_size > 1:
             shares = features.split(list(map(len, batches)))
             features = torch.cat([gather_rows(share) for share in shares])
-        self._added_terms.note_embedded(batches, features)
         return features
 
     def outputs_of(self, *batches: Tensor) -> list[Outputs]:
         """Each batch through the backbone and the head, together or apart as `batch_norm` says."""
         if self._batch_norm == "separate":
-            return [self.head(self.embed(batch)) for batch in batches]
+            return [self._outputs_together([batch])[0] for batch in batches]
         return self._outputs_together(batches)
 
     def objective(
@@ -250,11 +249,9 @@ class Method(Persistent):
         step, trainer = self.global_step, self.trainer
         if isinstance(batch, LabelledBatch) and "target_labelled" not in self.streams:
             self._labelled = batch.target_labelled
-        self._added_terms.watch(batch, self.head)
+        self._added_terms.watch(batch)
         if not starts_step(trainer, batch_idx):
             return
-        if self.refreshes_at(step):
-            self.refresh()
         self.forget_outputs()
         if not trainer.lr_scheduler_configs:
             for group in trainer.optimizers[0].param_groups:
@@ -275,7 +272,10 @@ class Method(Persistent):
 
     def _outputs_together(self, batches: Sequence[Tensor]) -> list[Outputs]:
         sizes = [len(batch) * self.trainer.world_size for batch in batches]
-        return split_outputs(self.head(self.embed(*batches)), sizes)
+        joint = self.head(self.embed(*batches))
+        outputs = split_outputs(joint, sizes) if len(batches) > 1 else [joint]
+        self._added_terms.note(batches, outputs)
+        return outputs
 
     def _features(self, inputs: Tensor) -> Tensor:
         return inputs if inputs.ndim == 2 else self.backbone(inputs)

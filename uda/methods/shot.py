@@ -74,10 +74,10 @@ class SHOT(Method):
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         if self.global_step < self.source_steps:
-            logits, labels = self.head(self.embed(batch.source.images)).logits, batch.source.labels
+            logits, labels = self.outputs_of(batch.source.images)[0].logits, batch.source.labels
             loss = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
             return self.objective({"source": (1, loss)})
-        logits = self.head(self.embed(batch.target.images)).logits
+        logits = self.outputs_of(batch.target.images)[0].logits
         guesses = self.guesses[batch.target.indices]
         terms = {
             "entropy": (1, entropy(logits).mean()),

@@ -25,5 +25,5 @@ class SourceOnly(Method):
         if self._added_terms.read("target"):
             source, _ = self.outputs_of(batch.source.images, batch.target.images)
         else:
-            source = self.head(self.embed(batch.source.images))
+            (source,) = self.outputs_of(batch.source.images)
         return self.objective({"source": (1, F.cross_entropy(source.logits, batch.source.labels))})
