@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from uda.evaluation.objectives import LABEL_FREE
+from uda.choices import LABEL_FREE
 from uda.reports.choosing import by_variant
 from uda.reports.records import Record, find_runs, grouped, swept_values
 from uda.storage.run_files import RunFiles

@@ -39,7 +39,7 @@ dataset:
   batch_size: ${recipe:batch_size}
   steps_per_epoch: ${recipe:steps_per_epoch,null}
   epoch_over: ${recipe:epoch_over,larger}
-  crop: whole  # A benchmark takes its papers' crop and flip from the recipe.
+  crop: whole  # A benchmark takes its papers' crop and flip from the method.
   flip: false
   augment: null  # A torchvision v2 transform, by _target_.
   image_size: ${backbone.image_size}

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from lightning.pytorch.utilities import rank_zero_only
 
 from uda.commands.processes import ranks, worker
-from uda.errors import STOP_SIGNALS
+from uda.signals import STOP_SIGNALS
 
 
 def fork_ranks():

@@ -146,11 +146,7 @@ def test_each_experiment_runs_a_step(roots, domains, experiment):
         data = [f"dataset.{side}={domains / side}" for side in ("source", "target")]
     second = "second_opinion.library=python", "second_opinion.name=tiny.Bands"
     steps = 0 if experiment in ("quick", "best") else 2
-    short = [
-        one
-        for one in ("trainer.max_steps=2", *SMALL)
-        if steps or "backbone" in one or "image_size" in one or "cache" in one
-    ]
+    short = *SMALL, f"trainer.max_steps={steps or 'null'}"
     settings = composed(f"experiment={experiment}", *data, *short, *second)
     assert result(start_or_resume(settings).folder)["steps"] == steps
 

@@ -1,16 +1,19 @@
 """The caches of features and of decoded images, and their limit."""
 
 import os
+import shutil
 from pathlib import Path
 from unittest import mock
 
+import colours
 import numpy as np
 import pyarrow.parquet
 import pytest
 import torch
-from support import adapt, arguments, command, write_images
+from support import adapt, arguments, assert_same_run, command, write_images
 from tiny import Counting, Plain
 
+from uda import UdaError
 from uda.data import Preprocessing, cache, read_domain
 from uda.data.batches.inputs import Pixels
 from uda.features.embedder import Embedder
@@ -158,3 +161,45 @@ def test_images_from_parquet_lie_in_the_given_cache_and_count_towards_its_limit(
     assert len(list(Path("cache/unpacked").rglob("*.jpg"))) == len(files), "they are in use"
     command(*arguments(domains, "source_only"), *tight, "seed=1")
     assert not list(Path("cache/unpacked").iterdir())
+
+
+def test_the_cache_keeps_to_its_limit_and_evicts_what_is_idle(domains):
+    def shards():
+        return {file: file.stat().st_size for file in Path("cache/features").rglob("*.shard")}
+
+    how = {"backbone__frozen": True, "trainer__max_steps": 1}
+    unlimited = adapt(domains, "source_only", run_dir="a", **how)
+    first = shards()
+    limit = 1.5 * sum(first.values())
+    adapt(domains, "source_only", seed=1, cache_limit_gb=limit / 1e9, **how)
+    assert sum(shards().values()) <= limit and len(shards().keys() - first.keys()) == len(first)
+    shutil.rmtree("cache")
+    without = adapt(domains, "source_only", run_dir="b", cache_limit_gb=0, **how)
+    assert not shards()
+    assert colours.predictions(without.folder) == colours.predictions(unlimited.folder)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_zeroed_and_foreign_shards_change_nothing(domains, frozen):
+    clean = adapt(domains, backbone__frozen=frozen)
+    shards = {shard: shard.read_bytes() for shard in Path("cache").rglob("*.shard")}
+    for shard, content in shards.items():
+        half = len(content) // 2
+        shard.write_bytes(content[:half] + bytes(len(content) - half))
+        shard.with_name(f"._{shard.name}").write_text("litter")
+    assert_same_run(adapt(domains, backbone__frozen=frozen, run_dir="again").folder, clean.folder)
+
+
+def test_a_read_only_cache_serves_what_it_has_and_names_the_setting(domains, monkeypatch):
+    adapt(domains, backbone__frozen=True)
+    real = os.open
+
+    def read_only(path, flags, *rest, **more):
+        if "cache/" in str(path) and flags & (os.O_WRONLY | os.O_RDWR):
+            raise OSError(30, "Read-only file system")
+        return real(path, flags, *rest, **more)
+
+    monkeypatch.setattr(os, "open", read_only)
+    assert not adapt(domains, backbone__frozen=True, run_dir="again").skipped
+    with pytest.raises(UdaError, match="Read-only file system.*cache_dir"):
+        adapt(domains, backbone__frozen=True, dataset__image_size=10)

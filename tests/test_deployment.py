@@ -1,7 +1,9 @@
 """From a checkpoint alone to predictions and exported models."""
 
 import json
+import resource
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,15 @@ import pytest
 import torch
 import transformers
 from PIL import Image
-from support import TINY, VARIANTS, adapt, command, read_csv, state
+from support import (
+    ROOT,
+    TINY,
+    VARIANTS,
+    adapt,
+    command,
+    read_csv,
+    state,
+)
 
 import uda
 from uda import methods
@@ -136,3 +146,23 @@ def test_a_later_format_is_refused(domains):
     torch.save(checkpoint, path := Path("later.ckpt"))
     with pytest.raises(uda.UdaError, match="format 99"):
         uda.load(path)
+
+
+def fill_the_disk():
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+
+def test_all_the_metadata_of_an_int8_export_is_json(domains):
+    run = adapt(domains, "source_only", backbone__name="tiny.Mixer", trainer__max_steps=1)
+    command("export", f"checkpoint={run.folder}", "int8=true")
+    metadata = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
+    assert {key: json.loads(v) for key, v in metadata.items()}["classes"] == ["ant", "bee", "cat"]
+
+
+def test_a_calibrated_program_moves_between_devices_and_a_full_disk_is_an_error():
+    args = "export", f"checkpoint={ROOT / 'tests/fixtures/format_2_release/best'}", "output=m.pt2"
+    assert "Cannot write" in command(*args, before=fill_the_disk, expect=1).err
+    command(*args)
+    program = torch.export.load("m.pt2").module().to("meta")
+    assert program(torch.zeros(3, 3, 18, 18, device="meta")).shape == (3, 3)

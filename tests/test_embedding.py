@@ -14,11 +14,11 @@ import uda
 from uda.data import domain
 from uda.evaluation import scores
 from uda.features import embedder as embedding
-from uda.functional import labelling
 from uda.inference import model as prediction
 from uda.inference import partial_predictions as parts
 from uda.networks.backbones import backbone as backbones
 from uda.networks.backbones import engines
+from uda.recipe import labelling
 from uda.runs.training import assembly
 
 MIXER = {"backbone__name": "tiny.Mixer", "backbone__frozen": True}

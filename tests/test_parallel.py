@@ -76,8 +76,8 @@ def test_memory_is_within_the_limit_of_a_job_s_parent_group(tmp_path):
 
 WORKER = """
 import os, sys
-from uda.commands.processes.parallel import Plan, Worker
-worker = Worker(Plan(".", 3, False, ["5", "7"], 6, 0))
+from uda.commands.processes.parallel import SweepPlan, Worker
+worker = Worker(SweepPlan(".", 3, False, ["5", "7"], 6, 0))
 print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
 sys.stdin.read()
 """

@@ -8,9 +8,9 @@ from sklearn.kernel_ridge import KernelRidge
 from support import adapt, arguments, command, read_csv, result
 
 from uda import UdaError
-from uda.functional.kernel import kernel_voter
-from uda.functional.labelling import Labeller
-from uda.functional.propagation import Problem
+from uda.recipe.kernel import kernel_voter
+from uda.recipe.labelling import Labeller
+from uda.recipe.propagation import Problem
 
 FROZEN = {"backbone__frozen": True, "compare_with_source_only": True}
 

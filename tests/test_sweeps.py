@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import uda
 from uda import UdaError
-from uda.evaluation.objectives import LABEL_FREE
+from uda.choices import LABEL_FREE
 from uda.reports.records import find_runs
 from uda.reports.tables import build_tables
 

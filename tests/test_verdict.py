@@ -9,13 +9,19 @@ import pytest
 import torch
 from colours import KNOWN, RECIPES, TRAINED, paint, predictions, run, settings, write_table
 from forked_ranks import fork_ranks
+from huggingface_hub import snapshot_download
 from support import command, read_csv, result
 from test_deployment import assert_onnx_agrees
 
 import uda
 from uda.inference.export import export
 from uda.methods import SelfTraining
+from uda.networks.backbones.hugging_face import TEXT_FILES
+from uda.networks.backbones.weights import PINNED
 from uda.networks.calibration import Calibration
+from uda.recipe import learning
+
+SIGLIP = "google/siglip-base-patch16-224"
 
 
 @pytest.fixture(autouse=True)
@@ -107,6 +113,52 @@ def test_an_update_keeps_what_was_taught():
     updated = run(taught.checkpoint, paint("next", [*KNOWN, "yellow"], tint=5, seed=3))
     found = predictions(updated.folder)
     assert {found[name][0] for name in found if name.startswith("yellow")} == {"blue"}
+
+
+def test_a_fall_back_is_told_without_the_estimate_too():
+    out = command(
+        "adapt",
+        "source",
+        "target",
+        *settings("best"),
+        "estimate=false",
+        "report=false",
+        "run_dir=run",
+        before=find_harm,
+    ).out
+    assert result("run")["fell_back"] and "the model is source only" in out
+
+
+def find_harm():
+    learning.looks_harmful = lambda opinions: True
+
+
+def test_class_names_need_no_network_beside_a_file_of_weights():
+    paint("plain", count=4, noise=4)
+    files = ["model.safetensors", *TEXT_FILES]
+    copied = snapshot_download(SIGLIP, revision=PINNED[SIGLIP], allow_patterns=files)
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(Path("no_hub").absolute())}
+    names = "dataset.classes=[red,green,blue]", "dataset.prompt=a plain {} square", "estimate=false"
+    own = "backbone=siglip_base", f"backbone.weights={copied}/model.safetensors", "cache_dir=cache"
+    call = (
+        sys.executable,
+        "-m",
+        "uda",
+        "adapt",
+        "plain",
+        *names,
+        *own,
+        "run_dir=run",
+        "report=false",
+    )
+    subprocess.run(call, env=os.environ | offline, check=True)
+    assert result("run")["target_accuracy"] == 1
+
+    stored = torch.load("run/checkpoints/model.ckpt")
+    stored["hyper_parameters"]["backbone"]["origin"]["name"] = "someone/siglip"
+    torch.save(stored, "theirs.ckpt")
+    refusal = command("adapt", "theirs.ckpt", "plain", *names, expect=1).err
+    assert "would import or download someone/siglip" in refusal
 
 
 def test_class_names_stand_in_for_a_source():

@@ -1,11 +1,7 @@
 """Failures that are not bugs, and so end in a message instead of a traceback."""
 
 import difflib
-import signal
 from collections.abc import Iterable
-
-# submitit announces a preemption or a time limit with SIGUSR2.
-STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
 
 
 class UdaError(Exception):

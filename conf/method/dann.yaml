@@ -1,4 +1,4 @@
-# Domain-adversarial training, in the Transfer Learning Library's recipe.
+# Domain-adversarial training, with the Transfer Learning Library's settings.
 _target_: uda.methods.DANN
 name: dann
 

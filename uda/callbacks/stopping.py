@@ -1,7 +1,6 @@
 """Signals that ask a run to stop, heeded by every rank at the end of the same step."""
 
 import signal
-import threading
 from typing import Any
 
 import torch
@@ -9,7 +8,8 @@ import torch.distributed as dist
 from lightning import Trainer
 
 from uda.callbacks.ordering import Observer
-from uda.errors import STOP_SIGNALS, Stopped
+from uda.errors import Stopped
+from uda.signals import handle
 
 
 class StopOnSignal(Observer):
@@ -23,9 +23,7 @@ class StopOnSignal(Observer):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         # In place of Lightning's handler, which exits 0 without saving. Its teardown undoes this.
-        if threading.current_thread() is threading.main_thread():
-            for number in STOP_SIGNALS:
-                signal.signal(number, self._flag)
+        handle(self._flag)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
@@ -44,7 +42,7 @@ class StopOnSignal(Observer):
         dist.all_reduce(flags := torch.tensor(values), dist.ReduceOp.MAX, self._group)
         return flags.tolist()
 
-    def _flag(self, number: int, frame: Any) -> None:
+    def _flag(self, number: int) -> None:
         """Slurm follows SIGUSR2 with SIGTERM; only the former leads to a requeue, so it stays."""
         if self._signal != getattr(signal, "SIGUSR2", None):
             self._signal = number

@@ -12,14 +12,14 @@ from uda.storage.run_files import RunFiles
 MEASURES = "precision", "recall", "share"
 
 
-class Options(Group):
+class AuditOptions(Group):
     run: Place
     answers: Place | None = None
     precision: float | None = None
 
 
 def run(arguments: list[str]) -> None:
-    options = parse_options(with_folder_as("run", arguments), Options)
+    options = parse_options(with_folder_as("run", arguments), AuditOptions)
     found, files = audit(options.run, options.answers, options.precision), RunFiles(options.run)
     if not found["answers"] and not found["left"]:
         print(f"Nothing is measured. {USED_UP}")

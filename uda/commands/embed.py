@@ -27,7 +27,7 @@ from uda.storage.overwriting import refuse_overwriting
 OF_A_RUN = "backbone=", "backbone.", "dataset.crop=", "dataset.image_size="
 
 
-class Options(ImageOptions):
+class EmbedOptions(ImageOptions):
     checkpoint: Place | None = None  # type: ignore[assignment]
     output: Place = Path("features.npz")
     cache_limit_gb: NonNegative = math.inf  # Unasked, it evicts nothing that a run has cached.
@@ -36,7 +36,9 @@ class Options(ImageOptions):
 def run(arguments: list[str]) -> None:
     pairs = (argument.partition("=") for argument in arguments if argument.startswith(OF_A_RUN))
     named = {key: unquoted(value) for key, _, value in pairs}
-    options = parse_options([one for one in arguments if not one.startswith(OF_A_RUN)], Options)
+    options = parse_options(
+        [one for one in arguments if not one.startswith(OF_A_RUN)], EmbedOptions
+    )
     if bool(named) == bool(options.checkpoint):
         raise UdaError("Give either backbone=NAME, or checkpoint=FILE for a model's own backbone.")
     refuse_overwriting(options.output, options.checkpoint, options.images, options.root)
@@ -54,7 +56,7 @@ def run(arguments: list[str]) -> None:
     print(f"Wrote {len(features):,} rows of {features.shape[1]:,} features to {options.output}")
 
 
-def _by_backbone(named: dict[str, str], options: Options) -> np.ndarray:
+def _by_backbone(named: dict[str, str], options: EmbedOptions) -> np.ndarray:
     own = {"dataset": "custom", "method": "source_only", "cache_dir": options.cache_dir}
     settings = settle(resolved(compose(own | named | {"dataset.source": options.images})))
     if not (settings.backbone.pretrained or settings.backbone.weights):

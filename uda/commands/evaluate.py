@@ -17,13 +17,13 @@ from uda.storage.atomic import write_atomically
 from uda.storage.overwriting import refuse_overwriting
 
 
-class Options(ImageOptions):
+class EvaluateOptions(ImageOptions):
     output: Place = Path("evaluation.json")
     class_map: Place | None = None
 
 
 def run(arguments: list[str]) -> None:
-    options = parse_options(arguments, Options)
+    options = parse_options(arguments, EvaluateOptions)
     inputs = options.images, options.root, options.class_map
     refuse_overwriting(options.output, options.checkpoint, *inputs)
     tune_process()

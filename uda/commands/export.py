@@ -10,7 +10,7 @@ from uda.runs.config.fields import Group, Names, Place
 from uda.storage.overwriting import refuse_overwriting
 
 
-class Options(Group):
+class ExportOptions(Group):
     checkpoint: Place
     output: Place = Path("model.onnx")
     trust: Names = ()
@@ -20,7 +20,7 @@ class Options(Group):
 
 
 def run(arguments: list[str]) -> None:
-    options = parse_options(arguments, Options)
+    options = parse_options(arguments, ExportOptions)
     refuse_overwriting(options.output, options.checkpoint)
     check_exportable(options.output, options.int8)
     if options.images and options.output.suffix.lower() != ".onnx":

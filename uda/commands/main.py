@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from uda.commands.console import configure_console, print_error
 from uda.commands.parsing.usage import COMMANDS, usage
-from uda.commands.processes.importing import import_for_good
+from uda.commands.processes.tuning import import_for_good
 from uda.errors import UdaError
 
 

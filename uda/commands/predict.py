@@ -28,7 +28,7 @@ from uda.storage.csv_files import write_csv
 from uda.storage.overwriting import refuse_overwriting
 
 
-class Options(ImageOptions):
+class PredictOptions(ImageOptions):
     output: Place = Path("predictions.csv")
     top_k: Count = 1
     sort_into: Place | None = None
@@ -36,7 +36,7 @@ class Options(ImageOptions):
 
 
 def run(arguments: list[str]) -> None:
-    options = parse_options(arguments, Options)
+    options = parse_options(arguments, PredictOptions)
     refuse_overwriting(options.output, options.checkpoint, options.images, options.root)
     tune_process()
     if not options.trainer:
@@ -48,12 +48,12 @@ def run(arguments: list[str]) -> None:
 
         on_ranks({"predict": arguments}, placement.processes)
         return None
-    options = parse_options([*arguments, f"device={placement.device}"], Options)
+    options = parse_options([*arguments, f"device={placement.device}"], PredictOptions)
     with _meeting(placement) as wait:
         return _predict(options, rank(), placement.processes, wait)
 
 
-def _predict(options: Options, own: int, ranks: int, wait: Callable[[], object]) -> None:
+def _predict(options: PredictOptions, own: int, ranks: int, wait: Callable[[], object]) -> None:
     model = options.load_model()
     images, top_k = model.read(options.images, **options.reading), options.top_k
     key = f"{stamp(model.saved.path)} {model.backbone.embedding}"
@@ -96,7 +96,7 @@ def _meeting(placement: Placement) -> Iterator[Callable[[], object]]:
     if placement.processes == 1:
         yield lambda: None
         return
-    from uda.runs.training.cluster import cluster_environment  # It imports Lightning.
+    from uda.runs.training.trainer import cluster_environment  # It imports Lightning.
 
     cluster = cluster_environment(placement)
     os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))

@@ -17,7 +17,7 @@ from uda.storage.overwriting import refuse_writing_among_images, write_beside_th
 from uda.storage.run_files import RunFiles
 
 
-class Options(Group):
+class ReportOptions(Group):
     runs: Place = Path("runs")
     output: Place | None = None
     published: bool = True
@@ -26,7 +26,7 @@ class Options(Group):
 
 
 def run(arguments: list[str]) -> None:
-    options = parse_options(with_folder_as("runs", arguments), Options)
+    options = parse_options(with_folder_as("runs", arguments), ReportOptions)
     if not os.path.isdir(options.runs):
         raise UdaError(
             f"{options.runs} is not a folder. Give a run's, or one that holds many runs."
@@ -42,7 +42,7 @@ def run(arguments: list[str]) -> None:
         _tabulate(options, options.output or options.runs)
 
 
-def _tabulate(options: Options, output: Path) -> None:
+def _tabulate(options: ReportOptions, output: Path) -> None:
     records, others = find_runs(options.runs)
     left_out = "".join(f"- {line}\n" for line in others)
     if not records:

@@ -15,7 +15,7 @@ from uda.runs.config.fields import Group, Names, Place
 from uda.storage.run_files import RunFiles
 
 
-class Options(Group):
+class ReviewOptions(Group):
     run: Place
     port: Annotated[int, Field(ge=0, le=65535)] = 0
     open: bool = True
@@ -24,7 +24,7 @@ class Options(Group):
 
 
 def run(arguments: list[str]) -> None:
-    options = parse_options(with_folder_as("run", arguments), Options)
+    options = parse_options(with_folder_as("run", arguments), ReviewOptions)
     later = to_successors(RunFiles(options.run)) if options.latest else []
     if (folder := later[-1].path if later else options.run) != options.run:
         print(f"Going on with the model that you saved, in {shortened(folder)}")

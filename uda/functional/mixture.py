@@ -9,12 +9,42 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uda.functional.precision import at_least_float32
-from uda.functional.slices import Array, ClassSlices
 
 MIN_CLASS_SIZE = 3
 MIN_VARIANCE = 1e-12
 MIN_DELTA = 1e-6
 TINY = 1e-12
+Array = np.ndarray
+
+
+class ClassSlices(NamedTuple):
+    """The row numbers [n] in class order, and the number [K] and size [K] of each class present."""
+
+    rows: Array
+    numbers: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, labels: Tensor) -> "ClassSlices":
+        values = labels.cpu().numpy()
+        counts = np.bincount(values)
+        rows = values.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+        return cls(rows, np.flatnonzero(counts), counts[counts > 0])
+
+    def spread(self, per_class: Array) -> Array:
+        return per_class.repeat(self.sizes)
+
+    def sum(self, per_row: Array) -> Array:
+        return np.add.reduceat(per_row, self.sizes.cumsum() - self.sizes)
+
+    def max(self, per_row: Array) -> Array:
+        return np.maximum.reduceat(per_row, self.sizes.cumsum() - self.sizes)
+
+    def only(self, kept: Array, *per_row: Array) -> tuple["ClassSlices", list[Array]]:
+        """The classes in the mask `kept` [K], and their part of each array [n]."""
+        rows = self.spread(kept)
+        fewer = ClassSlices(self.rows[rows], self.numbers[kept], self.sizes[kept])
+        return fewer, [values[rows] for values in per_row]
 
 
 class Mixture(NamedTuple):

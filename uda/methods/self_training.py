@@ -10,10 +10,10 @@ from torch import Tensor
 from uda.arguments import Count, NonNegative, Share, Whole
 from uda.data import PairedBatch
 from uda.data.batches.splits import given_answers
-from uda.functional.labelling import Labeller
-from uda.functional.propagation import Problem
 from uda.methods.base import BackboneLike, Method
 from uda.networks import bottleneck_head
+from uda.recipe.labelling import Labeller
+from uda.recipe.propagation import Problem
 
 
 class SelfTraining(Method):

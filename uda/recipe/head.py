@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from uda.functional.propagation import ANSWER_WEIGHT, PRIOR_IMAGES
 from uda.networks.heads import Head, UnitLength
 from uda.recipe.opinions import SHARPNESS, SOURCE_RIDGE
+from uda.recipe.propagation import ANSWER_WEIGHT, PRIOR_IMAGES
 
 RIDGE = 0.1
 SOURCE_WEIGHT = 0.1

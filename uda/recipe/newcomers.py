@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.propagation import ANSWER_WEIGHT, PRIOR_IMAGES
+from uda.recipe.labelling import ROUNDS
 from uda.recipe.memory import means_and_shift
-from uda.recipe.opinions import ROUNDS
+from uda.recipe.propagation import ANSWER_WEIGHT, PRIOR_IMAGES
 
 
 class Newcomers(NamedTuple):

@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.kernel import Voter, fit_ridge, kernel_voter
-from uda.functional.labelling import Labeller, Opinion, weigh, weighted
-from uda.functional.propagation import Problem, cluster
+from uda.recipe.kernel import kernel_voter, ridge_votes
+from uda.recipe.labelling import Labeller, Opinion, relabel, weigh, weighted
+from uda.recipe.propagation import Problem, cluster
 
 SHARPNESS = 10  # From votes, which lie between 0 and 1, to logits.
-ROUNDS, SOURCE_RIDGE = 5, 3.0
+SOURCE_RIDGE = 3.0
 
 
 class Opinions(NamedTuple):
@@ -53,9 +53,10 @@ def source_opinions(problems: Sequence[Problem], saved: Sequence[bool], unknown:
         placed, cosines = cluster(problem, ignored=is_unknown)
         voters.append(kernel_voter(placed.source, labels, placed.target, classes))
         whitened.append(centred(placed.target))
-        alone = _ridge(source, labels, target, classes)
+        alone = ridge_votes(source, labels, target, classes, SOURCE_RIDGE)
         looks.append(Opinion(alone, cosines, relabel(voters[-1:], cosines, is_unknown)))
-        level.append(probabilities(_ridge(centred(source), labels, centred(target), classes)))
+        votes = ridge_votes(centred(source), labels, centred(target), classes, SOURCE_RIDGE)
+        level.append(probabilities(votes))
     alone, cosines, clustered = (torch.stack(votes) for votes in zip(*looks, strict=True))
     weights = weigh(list(compress(looks, saved)))
     starts = [weighted(list(compress(votes, saved)), weights) for votes in (cosines, level)]
@@ -77,11 +78,6 @@ def source_opinions(problems: Sequence[Problem], saved: Sequence[bool], unknown:
     )
 
 
-def _ridge(source: Tensor, labels: Tensor, target: Tensor, classes: int) -> Tensor:
-    centre, weights = fit_ridge(source, labels, classes, SOURCE_RIDGE)
-    return (target - centre) @ weights
-
-
 def name_opinion(features: Sequence[Tensor], similarities: Tensor) -> Tensor:
     """Probabilities [n, K] from the cosines [n, K] of images to names, and each view's features.
 
@@ -92,16 +88,3 @@ def name_opinion(features: Sequence[Tensor], similarities: Tensor) -> Tensor:
     voters = [kernel_voter(rows[:0], nothing, centred(rows), classes) for rows in features]
     nobody = torch.zeros(len(similarities), dtype=torch.bool)
     return probabilities(relabel(voters, similarities - usual, nobody))
-
-
-def relabel(
-    voters: Sequence[Voter], votes: Tensor, is_unknown: Tensor, weights: Tensor | None = None
-) -> Tensor:
-    """Each image's class by the votes [n, K] of all others. Those that are unknown stay so."""
-    weights = torch.ones(len(voters)) / len(voters) if weights is None else weights
-    last = votes.shape[1] - 1
-    for _ in range(ROUNDS):
-        guesses = votes.argmax(dim=1).masked_fill(is_unknown, last)
-        votes = weighted([voter(guesses) for voter in voters], weights)
-    held = F.one_hot(torch.tensor(last), last + 1) * votes.amax(dim=1, keepdim=True)
-    return held.where(is_unknown[:, None], votes)

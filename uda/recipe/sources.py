@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.propagation import Problem, reduced
 from uda.recipe.given import NO_ROWS, Given
 from uda.recipe.memory import recall, recalled_labels
 from uda.recipe.opinions import name_opinion
+from uda.recipe.propagation import Problem, reduced
 from uda.recipe.suspects import Suspects, find_suspects
 
 MAX_ROWS, COMPONENTS = 20_000, 256
@@ -29,7 +29,7 @@ class Source(NamedTuple):
     def problems(self, targets: Sequence[Tensor], classes: int) -> list[Problem]:
         """One for each view, on its principal components."""
         plain = (
-            Problem(own, self.labels, self.groups, target, own[:0], NO_ROWS, classes)
+            Problem.plain(own, self.labels, target, classes)._replace(groups=self.groups)
             for own, target in zip(self.features, targets, strict=True)
         )
         return [reduced(problem, COMPONENTS) for problem in plain]

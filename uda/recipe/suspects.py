@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uda.functional.kernel import kernel_voter
+from uda.recipe.kernel import kernel_voter
 from uda.recipe.opinions import centred
 
 CLEAR_LEAD = 0.2

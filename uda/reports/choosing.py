@@ -3,13 +3,13 @@
 import statistics
 from collections.abc import Sequence
 
+from uda.choices import NEED_HOLD_OUT, require_label_free
 from uda.errors import UdaError
-from uda.evaluation.objectives import NEED_HOLD_OUT, require_label_free
 from uda.reports.cells import Cell, Table, spread
-from uda.reports.records import Record, Row, as_overrides, grouped, in_table_order, swept_values
+from uda.reports.records import Row, TabledRun, as_overrides, grouped, in_table_order, swept_values
 
 
-def require_score(runs: Sequence[Record], score: str) -> None:
+def require_score(runs: Sequence[TabledRun], score: str) -> None:
     require_label_free(score, "choose")
     if lacking := [run for run in runs if run.result.get(score) is None]:
         how = " with dataset.holdout=0.1" if score in NEED_HOLD_OUT else ""
@@ -19,7 +19,7 @@ def require_score(runs: Sequence[Record], score: str) -> None:
         )
 
 
-def by_variant(runs: Sequence[Record]) -> list[Row]:
+def by_variant(runs: Sequence[TabledRun]) -> list[Row]:
     """Each method's runs at all of its settings, in the table's order."""
     ordered = (run for row in in_table_order(runs).values() for run in row)
     return list(grouped(ordered, lambda run: run.variant).values())
@@ -37,7 +37,7 @@ def picked(runs: Row, score: str) -> Row:
     return chosen
 
 
-def choices(runs: Sequence[Record], score: str, measure: str | None, title: str) -> Table:
+def choices(runs: Sequence[TabledRun], score: str, measure: str | None, title: str) -> Table:
     """What the score picks, and beside it what `measure` does, where there are target labels."""
     rows = []
     for own in by_variant(runs):

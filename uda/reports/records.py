@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Record:
+class TabledRun:
     folder: Path
     result: dict[str, Any]
     identity: dict[str, Any]
@@ -55,12 +55,12 @@ class Record:
         return *self.described, self.result["method"], self.result["title"]
 
 
-Row = list[Record]
+Row = list[TabledRun]
 
 
-def find_runs(root: Path) -> tuple[list[Record], list[str]]:
+def find_runs(root: Path) -> tuple[list[TabledRun], list[str]]:
     """The finished runs under `root`, and a line on each other run."""
-    finished: dict[Any, Record] = {}
+    finished: dict[Any, TabledRun] = {}
     others = []
     for folder, _, names in sorted(os.walk(root)):
         run = RunFiles(folder)
@@ -70,7 +70,7 @@ def find_runs(root: Path) -> tuple[list[Record], list[str]]:
             others.append(f"unfinished: {os.path.relpath(folder, root)}")
             continue
         try:
-            record = Record(run.path, standing(run)[0], run.read_identity())
+            record = TabledRun(run.path, standing(run)[0], run.read_identity())
             key = record.settings, record.data, record.result["seed"]
         except (UdaError, KeyError):
             others.append(f"damaged: {os.path.relpath(folder, root)}")
@@ -80,8 +80,8 @@ def find_runs(root: Path) -> tuple[list[Record], list[str]]:
     return list(finished.values()), others
 
 
-def swept_values(runs: Sequence[Record]) -> dict[str, dict[str, Any]]:
-    """For each `Record.settings` of one method's runs, its values of the settings that vary."""
+def swept_values(runs: Sequence[TabledRun]) -> dict[str, dict[str, Any]]:
+    """For each `TabledRun.settings` of one method's runs, its values of the settings that vary."""
     # An earlier release's run lacks the later settings, and behaved as their defaults do.
     later = _flat({k: v for run in runs for k, v in run.result["method_defaults"].items()})
     values = {run.settings: later | run.values for run in runs}
@@ -95,8 +95,8 @@ def as_overrides(values: dict[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in values.items())
 
 
-def row_names(records: Sequence[Record]) -> dict[str, str]:
-    """A name for each `Record.settings`: the title, and whatever parts it from rows named alike."""
+def row_names(records: Sequence[TabledRun]) -> dict[str, str]:
+    """A name for each `TabledRun.settings`: the title, and what parts it from rows named alike."""
     names = {}
     for alike in grouped(records, lambda run: (run.result["title"], run.described)).values():
         # RSDA with no switch on is titled DANN too. Its method says so; its settings need not.
@@ -108,7 +108,7 @@ def row_names(records: Sequence[Record]) -> dict[str, str]:
     return names
 
 
-def in_table_order(runs: Sequence[Record]) -> dict[str, Row]:
+def in_table_order(runs: Sequence[TabledRun]) -> dict[str, Row]:
     """Methods with fewer settings first, each one's ablations before the whole, then by value."""
 
     def position(own: Row) -> tuple[Any, ...]:

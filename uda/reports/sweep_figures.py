@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from uda.reports.choosing import by_variant
 from uda.reports.drawing import panels_in_grid, plain
-from uda.reports.records import Record, Row, by_value, grouped, swept_values
+from uda.reports.records import Row, TabledRun, by_value, grouped, swept_values
 from uda.reports.tables import by_benchmark, lines_of, measure_of
 from uda.storage.run_files import RunFiles
 
@@ -22,7 +22,7 @@ Points = Sequence[tuple[Any, float]]
 Panels = dict[str, dict[str, Points]]
 
 
-def sweep_figures(records: Sequence[Record], choose: str | None = None) -> dict[str, Figure]:
+def sweep_figures(records: Sequence[TabledRun], choose: str | None = None) -> dict[str, Figure]:
     """`curves` and `settings`, where the runs have target labels and something to show."""
     curves: Panels = {}
     settings: Panels = {}
@@ -73,7 +73,7 @@ def by_setting(runs: Row) -> dict[str, Points]:
     return {key: points(key) for key in swept[runs[0].settings]}
 
 
-def _named(name: str, run: Record, backbones: set[str]) -> str:
+def _named(name: str, run: TabledRun, backbones: set[str]) -> str:
     return f"{name}, {run.described[0]}" if len(backbones) > 1 else name
 
 

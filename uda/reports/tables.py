@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from uda.reports.cells import Cell, Scores, Table, average, gain, seed_counts, spread
 from uda.reports.choosing import by_variant, choices, picked, require_score
 from uda.reports.published import TITLES, published_tasks, with_published
-from uda.reports.records import Record, Row, grouped, in_table_order, row_names, swept_values
+from uda.reports.records import Row, TabledRun, grouped, in_table_order, row_names, swept_values
 
 NOTE = (
     "Mean ± standard deviation over seeds. Gain is the mean less that of source only on the same "
@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 def build_tables(
-    records: Sequence[Record], published: bool = True, choose: str | None = None
+    records: Sequence[TabledRun], published: bool = True, choose: str | None = None
 ) -> list[Table]:
     if choose:
         require_score(records, choose)
@@ -52,10 +52,10 @@ def build_tables(
     return tables
 
 
-def by_benchmark(records: Sequence[Record]) -> list[tuple[str, Row]]:
+def by_benchmark(records: Sequence[TabledRun]) -> list[tuple[str, Row]]:
     """The runs with target labels that may share a table, under its title."""
 
-    def key(run: Record) -> tuple[str, str]:
+    def key(run: TabledRun) -> tuple[str, str]:
         words = TITLES.get(run.result["dataset"], run.result["dataset"]), run.result.get("protocol")
         return " ".join(filter(None, words)), measure_of(run)
 
@@ -63,7 +63,7 @@ def by_benchmark(records: Sequence[Record]) -> list[tuple[str, Row]]:
     return [(title, runs) for (title, _), runs in grouped(labelled, key).items()]
 
 
-def measure_of(run: Record) -> str:
+def measure_of(run: TabledRun) -> str:
     """The figure that the field reports."""
     if run.result.get("h_score") is not None:
         return "h_score"
@@ -193,7 +193,7 @@ def _source_only(line: Line, lines: list[Line], tasks: list[Data], measure: str)
     Of several such rows, it is the one that shares this row's values of what they differ in.
     """
 
-    def network(run: Record) -> dict[str, Any]:
+    def network(run: TabledRun) -> dict[str, Any]:
         shared = "backbone.", "dataset.image_size", "selection", "start_from"
         own = run.identity | {"backbone.cache_features": None}  # Some methods cannot cache.
         return {key: value for key, value in own.items() if key.startswith(shared)}
@@ -209,7 +209,7 @@ def _source_only(line: Line, lines: list[Line], tasks: list[Data], measure: str)
     return scores if all(scores) else _scores(line.runs, tasks, measure, "source_only")
 
 
-def _is_source_only(run: Record) -> bool:
+def _is_source_only(run: TabledRun) -> bool:
     """With a further term in its loss, it adapts."""
     terms = (value for key, value in run.values.items() if key.startswith("method.terms."))
     return run.result["method"] == "source_only" and not any(terms)

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from importlib.resources import files
-from typing import Any
 
 from uda.messages import quietly
 from uda.networks.backbones.trust import foreign_names, require_trust
+from uda.runs.config.fields import nodes_in
 from uda.runs.config.settings import Settings
 from uda.runs.config.settle import settle
 from uda.runs.lookup import model_to_start_from
@@ -37,7 +37,8 @@ def trusted_settings(
     config["trainer"] |= {"accelerator": device, "devices": 1, "num_nodes": 1}
     stored, config = config, relocated(config, run) | {"runs_root": config["runs_root"]}
     shipped = _shipped_targets()
-    code = [n for n in _targets(config) if not (n in shipped or TORCHVISION_TRANSFORM.fullmatch(n))]
+    named = (str(node["_target_"]) for node in nodes_in(config) if "_target_" in node)
+    code = [n for n in named if not (n in shipped or TORCHVISION_TRANSFORM.fullmatch(n))]
     require_trust(code, trust, run.config)  # Before parsing, which imports a method.
     settings = settle(config)
     members = dict(settings.committee)
@@ -48,15 +49,6 @@ def trusted_settings(
     specs = ({"origin": member.model_dump()} for member in members.values())
     require_trust([n for spec in specs for n in foreign_names(spec, True)], trust, run.config)
     return settings, config != stored
-
-
-def _targets(config: Any) -> Iterator[str]:
-    if isinstance(config, dict):
-        if "_target_" in config:
-            yield str(config["_target_"])
-        config = list(config.values())
-    for part in config if isinstance(config, list) else ():
-        yield from _targets(part)
 
 
 def _shipped_targets() -> set[str]:

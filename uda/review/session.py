@@ -26,7 +26,7 @@ from uda.data.readers.table_columns import listed, read_label
 from uda.errors import UdaError
 from uda.reports.page import answers_in_page, content_of, refresh_verdict, render_page
 from uda.reports.summary import shortened, why_not_repeatable
-from uda.review.learner import Learner
+from uda.review.refitter import Refitter
 from uda.review.replay import trusted_settings
 from uda.runs.config.methods import RecipeSettings
 from uda.storage.atomic import unwritable, write_atomically
@@ -65,13 +65,13 @@ class Session:
         self._samples: dict[int, Sample] = {}
         with self._changing():
             pass
-        self.learner, self.is_live = (
+        self.refitter, self.is_live = (
             None,
             bool(replay and isinstance(replay[0].method, RecipeSettings)),
         )
         if replay:
             lasting = set(self.details["classes"]) - set(self.taught.values())
-            self.learner = Learner(run, *replay, lasting, self.answers.contents)
+            self.refitter = Refitter(run, *replay, lasting, self.answers.contents)
         self._warming = threading.Thread(target=self._warm, args=[self._given()], daemon=True)
         self._warming.start()
 
@@ -100,7 +100,7 @@ class Session:
             "measured": self.answers.found["new_accuracy_interval"],
             "unfitted": len(self._unfitted()) if is_live else 0,
             "isLive": is_live,
-            "canSave": bool(self.learner),
+            "canSave": bool(self.refitter),
             "effect": self.effect,
             "problem": self.problem,
             "faults": listing(faults + self.answers.faults(self.run.review)),
@@ -146,11 +146,11 @@ class Session:
 
     def refit(self) -> None:
         self.wait_until_ready()
-        if not (self.learner and self.is_live and (batch := self._unfitted())):
+        if not (self.refitter and self.is_live and (batch := self._unfitted())):
             return
         data, labels, given = self.data, self._labels(), self._given()
         with self._noting_the_problem():
-            fit = self.learner.fit(given)
+            fit = self.refitter.fit(given)
         before, contents = [data["classes"][n] for n in data["predicted"]], self.answers.contents
         found = [fit.predictions.get(i, (old, 0)) for i, old in zip(contents, before, strict=True)]
         names = [labels.get(row, name) for row, (name, _) in enumerate(found)]
@@ -178,10 +178,10 @@ class Session:
         """Make the run that the answers give, and hand over to it."""
         self.wait_until_ready()
         self.look()
-        if not self.learner or not (given := self._given(with_checks)):
+        if not self.refitter or not (given := self._given(with_checks)):
             raise UdaError(self.problem or "There is no answer to learn from yet.")
         with self._noting_the_problem():
-            folder = self.learner.save(given)
+            folder = self.refitter.save(given)
         if folder.resolve() == self.run.path.resolve():
             raise UdaError("This model has been taught these answers already.")
         self._keep(saved=os.path.relpath(folder.resolve(), self.run.path.resolve()))
@@ -219,13 +219,13 @@ class Session:
             refresh_verdict(self.answers)
 
     def _warm(self, given: list[Sample]) -> None:
-        if self.learner and self.is_live:
+        if self.refitter and self.is_live:
             with suppress(UdaError), self._noting_the_problem():
-                self.learner.study(given)
+                self.refitter.study(given)
 
     @contextmanager
     def _noting_the_problem(self) -> Iterator[None]:
-        """Such as a source that is gone. Answering and checking go on without the learner."""
+        """Such as a source that is gone. Answering and checking go on without the refitter."""
         try:
             yield
         except UdaError as error:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from uda.errors import UdaError
 from uda.messages import log
 from uda.runs.config.compose import GROUPS
-from uda.runs.config.fields import absolute
+from uda.runs.config.fields import absolute, nodes_in
 from uda.storage import upgrade
 from uda.storage.run_files import RunFiles, read_json
 
@@ -142,13 +142,10 @@ def _with_typed(then: Any, now: Any, typed: Collection[str], key: str = "") -> A
 
 
 def _code_in(config: Any) -> Iterator[Any]:
-    if isinstance(config, dict):
-        if config.get("library") == "python" or ":" in str(config.get("name")):
-            yield config["name"]
-        yield config.get("_target_")
-        config = list(config.values())
-    for part in config if isinstance(config, list) else ():
-        yield from _code_in(part)
+    for node in nodes_in(config):
+        yield node.get("_target_")
+        if node.get("library") == "python" or ":" in str(node.get("name")):
+            yield node["name"]
 
 
 def _what_is_kept(run: RunFiles, begun: dict[str, Any], today: dict[str, Any]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import threading
 import traceback
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +10,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from uda.commands.console import configure_console, print_error
-from uda.commands.processes.importing import import_for_good
 from uda.commands.processes.parallel import Worker
 from uda.commands.processes.sweep import record_outcome
+from uda.commands.processes.tuning import import_for_good, tune_process
 from uda.errors import Stopped, UdaError
 from uda.ranks import rank
 from uda.reports.summary import verdict_lines
 from uda.runs.config.compose import resolved
+from uda.signals import handle
 
 if TYPE_CHECKING:
     from uda.data import Task
@@ -94,19 +94,18 @@ def _train(config: dict[str, Any]) -> "Run":
             config, placement.processes
         )
     # Outside training there is nothing to save, but a sweep and a tracker still have to close.
-    is_main = threading.current_thread() is threading.main_thread()
-    if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, _stop)
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        handle(_stop, [signal.SIGTERM])
     return import_for_good("uda.api").run(settings, before_work=_prepare_the_process)
 
 
 def _prepare_the_process(settings: "Settings", task: "Task") -> None:
-    import_for_good("uda.commands.processes.tuning").tune_process()
+    tune_process()
     if worker := Worker.here():
         worker.make_room(settings, sum(map(len, task.splits.values())))
 
 
-def _stop(number: int, frame: Any) -> None:
+def _stop(number: int) -> None:
     raise Stopped(number)
 
 

@@ -1,7 +1,7 @@
 """Jobs of a sweep side by side, in the workers of Hydra's joblib launcher.
 
-The sweep's process makes a `Plan`, and leaves it in the environment. Each worker then takes a GPU,
-and each job its share of the cores and the memory, by locking files in the sweep's folder.
+The sweep's process leaves a `SweepPlan` in the environment. Each worker then takes a GPU, and each
+job its share of the cores and the memory, by locking files in the sweep's folder.
 """
 
 import functools
@@ -10,7 +10,6 @@ import json
 import math
 import multiprocessing
 import os
-import signal
 import threading
 import time
 import warnings
@@ -24,9 +23,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 from omegaconf import DictConfig
 
 from uda.commands.processes.capacity import IMAGE_BYTES, JOB_BYTES, free_memory, usable_cores
-from uda.commands.processes.signals import on_stop_signals, pass_on
-from uda.errors import STOP_SIGNALS, Stopped
+from uda.errors import Stopped
 from uda.ranks import launcher
+from uda.signals import handle, on_stop_signals, pass_on
 from uda.storage.atomic import write_atomically
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ VARIABLE = "UDA_SWEEP"
 PLACING = "trainer", "trainer.accelerator", "trainer.devices"
 
 
-class Plan(NamedTuple):
+class SweepPlan(NamedTuple):
     """`gpus` are names for CUDA_VISIBLE_DEVICES. `is_ours` says that the user chose no number."""
 
     folder: str
@@ -60,7 +59,7 @@ class Plan(NamedTuple):
         return min(math.ceil(needed * self.workers / self.memory), self.workers)
 
 
-def make_plan(config: DictConfig, asked: int, jobs: int, swept: Collection[str]) -> Plan:
+def make_plan(config: DictConfig, asked: int, jobs: int, swept: Collection[str]) -> SweepPlan:
     """Unless a number is `asked` for: a job for each GPU, or else a frozen job for each core."""
     import joblib
     import torch
@@ -80,11 +79,11 @@ def make_plan(config: DictConfig, asked: int, jobs: int, swept: Collection[str])
     else:
         workers = min(len(gpus) or cores, memory // JOB_BYTES)
     folder = os.path.abspath(config.hydra.sweep.dir)
-    return Plan(folder, max(1, min(workers, jobs)), not asked, gpus, cores, memory)
+    return SweepPlan(folder, max(1, min(workers, jobs)), not asked, gpus, cores, memory)
 
 
 @contextmanager
-def leading(plan: Plan) -> Iterator[None]:
+def leading(plan: SweepPlan) -> Iterator[None]:
     """Joblib would answer a signal by killing its workers, before they have saved."""
     received: list[int] = []
 
@@ -107,10 +106,9 @@ def leading(plan: Plan) -> Iterator[None]:
 class Worker:
     """A process that takes one job after another. A signal stops its job, and never the process."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SweepPlan) -> None:
         self.plan, self._seats, self._is_busy = plan, ExitStack(), False
-        for number in STOP_SIGNALS:
-            signal.signal(number, self._stop)
+        handle(self._stop)
         threading.Thread(target=_exit_with, args=[psutil.Process().parent()], daemon=True).start()
         if len(plan.gpus) > 1:
             self._place, number = self._first_free("worker", itertools.count())
@@ -120,7 +118,7 @@ class Worker:
     @functools.cache
     def here() -> "Worker | None":
         planned = os.environ.pop(VARIABLE, None)
-        return Worker(Plan(*json.loads(planned))) if planned else None
+        return Worker(SweepPlan(*json.loads(planned))) if planned else None
 
     @contextmanager
     def on_a_job(self) -> Iterator[None]:
@@ -151,7 +149,7 @@ class Worker:
                 lock.acquire(blocking=False)
                 return lock, number
 
-    def _stop(self, number: int, frame: object) -> None:
+    def _stop(self, number: int) -> None:
         if self._is_busy:
             self._is_busy = False  # Ctrl-C arrives twice: from the terminal, and from the sweep.
             raise Stopped(number)

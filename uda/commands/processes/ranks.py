@@ -16,9 +16,9 @@ from typing import Any
 
 import torch
 
-from uda.commands.processes.signals import on_stop_signals, pass_on
-from uda.errors import STOP_SIGNALS, Stopped, UdaError
+from uda.errors import Stopped, UdaError
 from uda.runs.run import Run
+from uda.signals import STOP_SIGNALS, on_stop_signals, pass_on
 from uda.storage.atomic import write_atomically
 
 # How long the first rank may take to close its files and W&B run after another has left.

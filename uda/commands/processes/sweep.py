@@ -15,11 +15,11 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 
+from uda.choices import require_label_free
 from uda.commands.console import print_error
 from uda.commands.parsing.overrides import literal
 from uda.commands.processes.parallel import leading, make_plan
 from uda.errors import UdaError
-from uda.evaluation.objectives import require_label_free
 from uda.messages import log
 from uda.ranks import rank
 from uda.storage.atomic import write_atomically

@@ -1,15 +1,36 @@
-"""Process-wide settings that make torch faster on a CPU."""
+"""Process-wide settings that make torch faster to import, and faster on a CPU."""
 
+import atexit
 import ctypes
+import functools
+import gc
+import importlib
 import platform
-
-import torch
+from types import ModuleType
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
+@functools.cache
+def import_for_good(name: str) -> ModuleType:
+    """Imports make millions of lasting objects, which the garbage collector is told to leave alone.
+
+    It would otherwise spend seconds searching them, during the import and again at exit.
+    """
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+atexit.register(gc.freeze)
+
+
 def tune_process() -> None:
     """Process-wide settings, for the commands to make: a user's own program is left as it is."""
+    torch = import_for_good("torch")
     # Weight decay drives idle weights into the subnormal range, where a CPU is many times slower.
     torch.set_flush_denormal(True)
     # Otherwise glibc hands each large tensor back to the kernel, and faults it in again.

@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from uda.commands.processes.importing import import_for_good
+from uda.commands.processes.tuning import import_for_good, tune_process
 
 
 def _work(mailbox: Path) -> None:
@@ -14,7 +14,6 @@ def _work(mailbox: Path) -> None:
     run_job = import_for_good("uda.api").run
     from uda.commands import predict
     from uda.commands.console import configure_console
-    from uda.commands.processes.tuning import tune_process
     from uda.errors import UdaError
     from uda.messages import quietly
     from uda.runs.config.settle import settle

@@ -1,9 +1,9 @@
 """What all settings share: their types, and the messages for a wrong one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
@@ -22,6 +22,15 @@ Names = Patterns  # One, or several as [a,b].
 
 class Group(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+def nodes_in(config: Any) -> Iterator[dict[str, Any]]:
+    """Every mapping in it, however deep."""
+    if isinstance(config, dict):
+        yield config
+        config = list(config.values())
+    for part in config if isinstance(config, list) else ():
+        yield from nodes_in(part)
 
 
 def no_such_setting(parent: str, name: str, known: Sequence[str]) -> UdaError:

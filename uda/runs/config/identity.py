@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from hydra.utils import get_object
 
 from uda.data.domain import Domain, Task
 from uda.runs.config.code_hash import code_hash
+from uda.runs.config.fields import nodes_in
 from uda.runs.config.groups import NetworkSettings
 from uda.runs.config.methods import RECIPE_VERSION
 from uda.runs.config.settings import Settings
@@ -44,7 +45,7 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         and settings.embedding != "auto"
         and settings.embedding,
         "dataset.augment": settings.dataset.augment,
-        "dataset.augment.code": list(_own_code(settings.dataset.augment)),
+        "dataset.augment.code": _own_code(settings.dataset.augment),
         "recipe": settings.estimate and RECIPE_VERSION,
         "dataset.classes": settings.reads_names and task.classes,
         "dataset.prompt": settings.dataset.prompt,
@@ -82,14 +83,10 @@ def differences(old: Identity, new: Identity, defaults: Mapping[str, Any]) -> li
     ]
 
 
-def _own_code(config: Any) -> Iterator[str]:
-    """A hash of each `_target_` in it, however deep, that is not torch's or torchvision's."""
-    if isinstance(config, dict):
-        if not config.get("_target_", "torch.").startswith(("torch.", "torchvision.")):
-            yield code_hash(get_object(config["_target_"]))
-        config = list(config.values())
-    for part in config if isinstance(config, list) else ():
-        yield from _own_code(part)
+def _own_code(config: Any) -> list[str]:
+    """A hash of each `_target_` in it that is not torch's or torchvision's."""
+    names = (node.get("_target_", "torch.") for node in nodes_in(config))
+    return [code_hash(get_object(n)) for n in names if not n.startswith(("torch.", "torchvision."))]
 
 
 def _network(chosen: NetworkSettings) -> str:

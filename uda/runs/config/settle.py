@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from uda.choices import NEED_HOLD_OUT, require_label_free
 from uda.data.custom import are_several
 from uda.errors import UdaError
-from uda.evaluation.objectives import NEED_HOLD_OUT, require_label_free
 from uda.runs.config.fields import absolute, explain
 from uda.runs.config.settings import Settings
 from uda.runs.legacy import as_begun

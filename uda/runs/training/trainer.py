@@ -1,6 +1,7 @@
 """The Lightning Trainer of a run."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,12 @@ from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import TorchCheckpointIO
+from lightning.pytorch.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
@@ -23,7 +30,6 @@ from uda.networks.backbones.engines import has_bf16
 from uda.networks.backbones.sync_batch_norm import SynchronisedBackbone
 from uda.runs.config.groups import TrainerSettings
 from uda.runs.devices import Placement
-from uda.runs.training.cluster import cluster_environment
 from uda.storage.checkpoints import read_checkpoint, write_tensors
 
 
@@ -33,6 +39,28 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         return read_checkpoint(path)
+
+
+class SlurmTask(SLURMEnvironment):
+    """Each task as a node with one device, however Slurm has spread the tasks and their GPUs."""
+
+    def __init__(self) -> None:  # Lightning's refuses `srun -n`, wanting --ntasks-per-node.
+        self.auto_requeue, self.requeue_signal = False, signal.SIGUSR1
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return self.global_rank()
+
+    def validate_settings(self, num_devices: int, num_nodes: int) -> None:
+        """They come from Slurm itself."""
+
+
+def cluster_environment(placement: Placement) -> ClusterEnvironment:
+    if placement.launcher == "srun":
+        return SlurmTask()
+    return TorchElasticEnvironment() if placement.launcher else LightningEnvironment()
 
 
 def build_trainer(

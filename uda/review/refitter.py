@@ -33,7 +33,7 @@ class Fit(NamedTuple):
     questions: list[str]
 
 
-class Learner:
+class Refitter:
     """`lasting` are the classes that the run has whatever its answers, and `target` its images.
 
     `has_moved` says that some of the settings' places were found again by their names.

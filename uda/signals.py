@@ -1,21 +1,27 @@
-"""Signals that ask a command to stop, for the processes that it has started."""
+"""The signals that ask a run to stop."""
 
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from uda.errors import STOP_SIGNALS
+# submitit announces a preemption or a time limit with SIGUSR2.
+STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
+
+
+def handle(act: Callable[[int], None], numbers: Iterable[int] = STOP_SIGNALS) -> dict[int, Any]:
+    """Returns the earlier handlers. Only the main thread can take signals."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    return {number: signal.signal(number, lambda got, _: act(got)) for number in numbers}
 
 
 @contextmanager
 def on_stop_signals(act: Callable[[int], None]) -> Iterator[None]:
-    def handler(number: int, frame: Any) -> None:
-        act(number)
-
-    earlier = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
+    earlier = handle(act)
     try:
         yield
     finally:

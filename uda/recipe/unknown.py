@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.propagation import Problem, cluster
 from uda.functional.structure import class_sums
+from uda.recipe.propagation import Problem, cluster
 
 NEIGHBOURS, MAX_NEIGHBOUR_POOL = 8, 5000
 # Familiarity is measured against that of a typical known image: this quantile of the target's.

@@ -44,9 +44,11 @@ def kernel_voter(
     return vote
 
 
-def ridge_votes(source: Tensor, labels: Tensor, target: Tensor, classes: int) -> Tensor:
+def ridge_votes(
+    source: Tensor, labels: Tensor, target: Tensor, classes: int, ridge: float = 1
+) -> Tensor:
     """Linear ridge regression from [m, d] to centred one-hot labels, applied to [n, d] → [n, K]."""
-    centre, weights = fit_ridge(source, labels, classes)
+    centre, weights = fit_ridge(source, labels, classes, ridge)
     return (target - centre) @ weights
 
 

@@ -7,13 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.functional.kernel import LANDMARKS, Voter, fit_ridge, kernel_voter, ridge_votes
-from uda.functional.propagation import Problem, cluster, reduced
 from uda.functional.schedules import sample_rows
-from uda.functional.unknown import familiarity, find_unknown
+from uda.recipe.kernel import LANDMARKS, Voter, fit_ridge, kernel_voter, ridge_votes
+from uda.recipe.propagation import Problem, cluster, reduced
+from uda.recipe.unknown import familiarity, find_unknown
 
 # 4% more support doubles a backbone's weight. A pair's second is the stronger, and starts ahead.
 EVIDENCE_POWER, HEAD_START = 16, 2.0
+ROUNDS = 5
 MAX_TARGET_ROWS, SAMPLE_RIDGE = 20_000, 0.1
 
 
@@ -30,7 +31,7 @@ class Labeller(NamedTuple):
     """With `unknown`, the problem's last class is the one for images of no other."""
 
     rounds: int = 10
-    kernel_rounds: int = 5
+    kernel_rounds: int = ROUNDS
     components: int = 256
     shrinkage: float = 0.5
     landmarks: int = LANDMARKS
@@ -51,12 +52,7 @@ class Labeller(NamedTuple):
             return opinions[0].adapted.argmax(dim=1)
         weights = weigh(opinions)
         cosines = weighted([opinion.centres for opinion in opinions], weights)
-        return self._relabel(voters, weights, cosines, is_unknown).argmax(dim=1)
-
-    def opinions(self, views: Sequence[Problem], own: int) -> list[Opinion]:
-        """Of reduced views. The first `own` decide which images are unknown."""
-        is_unknown = self.unknown_rows(views[:own])
-        return [self._look(view, is_unknown)[0] for view in views]
+        return relabel(voters, cosines, is_unknown, weights, self.kernel_rounds).argmax(dim=1)
 
     def unknown_rows(self, views: Sequence[Problem]) -> Tensor:
         if not self.unknown:
@@ -79,21 +75,31 @@ class Labeller(NamedTuple):
     def _look(self, view: Problem, is_unknown: Tensor) -> tuple[Opinion, Voter]:
         placed, cosines = cluster(view, self.rounds, self.shrinkage, ignored=is_unknown)
         voter = kernel_voter(*placed.known, placed.target, view.classes, self.landmarks)
-        adapted = self._relabel([voter], torch.ones(1), cosines, is_unknown)
+        adapted = relabel([voter], cosines, is_unknown, rounds=self.kernel_rounds)
         alone = ridge_votes(*view.known, view.target, view.classes)
         if self.unknown:  # No labelled image may speak for that class.
             alone[:, -1] = adapted[:, -1] / 2
         return Opinion(alone, cosines, adapted), voter
 
-    def _relabel(
-        self, voters: Sequence[Voter], weights: Tensor, votes: Tensor, is_unknown: Tensor
-    ) -> Tensor:
-        """The source's many rows would outvote a small group of unknown ones, so those are held."""
-        held = F.one_hot(torch.tensor(votes.shape[1] - 1), votes.shape[1]).float()
-        for _ in range(self.kernel_rounds):
-            guesses = votes.argmax(dim=1).masked_fill(is_unknown, len(held) - 1)
-            votes = weighted([voter(guesses) for voter in voters], weights)
-        return (held * votes.amax(dim=1, keepdim=True)).where(is_unknown[:, None], votes)
+
+def relabel(
+    voters: Sequence[Voter],
+    votes: Tensor,
+    is_unknown: Tensor,
+    weights: Tensor | None = None,
+    rounds: int = ROUNDS,
+) -> Tensor:
+    """Each image's class by the votes [n, K] of all others.
+
+    The source's many rows would outvote a small group of unknown ones, so those are held.
+    """
+    weights = torch.ones(len(voters)) / len(voters) if weights is None else weights
+    last = votes.shape[1] - 1
+    for _ in range(rounds):
+        guesses = votes.argmax(dim=1).masked_fill(is_unknown, last)
+        votes = weighted([voter(guesses) for voter in voters], weights)
+    held = F.one_hot(torch.tensor(last), last + 1) * votes.amax(dim=1, keepdim=True)
+    return held.where(is_unknown[:, None], votes)
 
 
 def weigh(opinions: Sequence[Opinion]) -> Tensor:
