@@ -19,7 +19,7 @@ from uda.inference import partial_predictions as parts
 from uda.networks.backbones import backbone as backbones
 from uda.networks.backbones import engines
 from uda.recipe import labelling
-from uda.runs.training import assembly
+from uda.runs.training import learner
 
 MIXER = {"backbone__name": "tiny.Mixer", "backbone__frozen": True}
 
@@ -164,7 +164,7 @@ def test_very_many_classes_are_clustered_in_a_sample_and_a_short_run_on_them_is_
     logits = torch.eye(20).repeat(10, 1)
     assert scores.cluster_ami(logits, logits) == pytest.approx(1)
     assert scores.cluster_ami(logits, torch.randn(200, 20)) < 0.2
-    monkeypatch.setattr(assembly, "MANY_CLASSES", 2)
+    monkeypatch.setattr(learner, "MANY_CLASSES", 2)
     adapt(domains, "source_only")
     assert "each of the 3 classes only about 32 times" in caplog.text
 

@@ -42,7 +42,7 @@ class Apart(methods.Method):
 SHIPPED = [getattr(methods, name) for name in methods.__all__ if name not in ("Method", "SHOT")]
 
 
-@pytest.mark.parametrize("cls", [*SHIPPED, Apart])
+@pytest.mark.parametrize("cls", SHIPPED)
 def test_a_term_joins_any_method_and_costs_no_pass(domains, cls):
     settings = SETTINGS.get(cls.__name__, {})
     plain, added = build(cls, **settings), build(cls, terms={"coral": 9, "mcc": 1}, **settings)
@@ -50,6 +50,12 @@ def test_a_term_joins_any_method_and_costs_no_pass(domains, cls):
     assert terms(logged) == terms(without) | {"coral", "mcc"} and passes_with == passes
     assert added.title_with_terms == f"{plain.title_with_terms} + CORAL + MCC"
     assert not added.head.layers[0][0].weight.equal(plain.head.layers[0][0].weight)
+
+
+def test_a_step_that_goes_around_outputs_of_passes_both_domains_again_for_a_term(domains):
+    plain, added = build(Apart), build(Apart, terms={"coral": 9})
+    (_, passes), (logged, passes_with) = (count_passes(m, domains) for m in (plain, added))
+    assert "coral" in terms(logged) and passes_with == 3 * passes
 
 
 @pytest.mark.parametrize(

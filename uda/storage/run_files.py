@@ -43,10 +43,10 @@ class RunFiles:
         is_its_own = place in (run.path, run.model, run.last)
         return run if is_its_own and run.identity_file.exists() else None
 
-    @classmethod
-    def model_at(cls, place: Path) -> Path:
+    @staticmethod
+    def model_at(place: Path) -> Path:
         """The file that a run's folder stands for. With `save_model=false` that is last.ckpt."""
-        run = cls(place if os.path.isdir(place) else place.parent.parent)
+        run = RunFiles(place if os.path.isdir(place) else place.parent.parent)
         if place not in (run.path, run.model):
             return place
         is_kept = not os.path.exists(run.model) and all(map(os.path.exists, (run.result, run.last)))

@@ -102,10 +102,11 @@ def name_unreadable(faults: Sequence[str], is_allowed: bool) -> None:
     """For the commands that run a backbone on new images. Each fault starts with its path."""
     if not faults:
         return
-    message = f"{len(faults):,} images cannot be read:\n  {some(faults, SHOWN_FAULTS, LINE)}"
+    images = f"{len(faults):,} of the images, which cannot be read:\n  "
+    images += some(faults, SHOWN_FAULTS, LINE)
     if not is_allowed:
-        raise UdaError(f"{message}\nRepair or remove them, or add skip_unreadable=true.")
-    log.warning(f"{message}\nThey are left out.")
+        raise UdaError(f"Add skip_unreadable=true, or repair or remove {images}")
+    log.warning(f"Left out {images}")
 
 
 def _inspect(sample: Sample, decoding: Decoding, known: RowCache) -> Facts | Fault:
