@@ -118,11 +118,11 @@ def verdicts(data: Data) -> None:
 
 def updated(studied: Study, outcome: Outcome, targets: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The model's classes for other `targets`, before and after an update without its source."""
-    parts = zip(targets, studied.statistics(outcome).values(), studied.task.views, strict=True)
+    parts = zip(targets, studied.statistics(outcome).values(), studied.given.views, strict=True)
     views = [Member(rows, statistics=own, saved=view.saved) for rows, own, view in parts]
     logits = outcome.head.logits([view.target for view in views if view.saved])
     return logits.argmax(dim=1), study(
-        Given(views, studied.task.classes, earlier=logits)
+        Given(views, studied.given.classes, earlier=logits)
     ).learn().predicted
 
 
@@ -191,7 +191,7 @@ def likeness(data: Data, case: Case) -> Row:
     kept = studied.statistics(studied.learn())
 
     def are_unlike(images: Images) -> Tensor:
-        own = images.features[: len(saved(studied.task))]
+        own = images.features[: len(saved(studied.given))]
         return strangeness(torch.cat(own, dim=1), [part.shape[1] for part in own], kept) > UNLIKE
 
     others = [data.images(own.target) for own in FOREIGN if own.source == case.target]

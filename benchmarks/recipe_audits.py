@@ -33,8 +33,8 @@ class User:
         self.images = list(map(str, range(len(truth))))
         self.lineage, self.record, self.passed = Lineage(salt=str(rng.random())), Record(), []
         kept = torch.tensor(list(map(int, set_aside(self.images, self.lineage))))
-        self.studied = replace(studied, task=studied.task._replace(set_aside=kept))
-        self.answers, self.classes = torch.full_like(truth, -1), list(studied.task.classes)
+        self.studied = replace(studied, given=studied.given._replace(set_aside=kept))
+        self.answers, self.classes = torch.full_like(truth, -1), list(studied.given.classes)
         self.outcome = self.studied.learn()
 
     def teach(self, rows: list[int]) -> None:

@@ -175,7 +175,9 @@ def state(folder, name="model"):
 
 def assert_same_weights(first, second):
     """Buffers too, which hold the pseudo-labels, the mixture and the anchors."""
-    for name in ("model", "last") if result(first)["steps"] else ("model",):
+    names = [file.stem for file in Path(first).glob("checkpoints/*.ckpt")]
+    assert names
+    for name in names:
         torch.testing.assert_close(state(first, name), state(second, name), rtol=0, atol=0)
 
 

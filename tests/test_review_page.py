@@ -130,7 +130,7 @@ def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
 
     rows = [(name, "white") for name in whites] + [(last, last[:-6])]
     Path("own.csv").write_text("".join(f"target/{name[:-6]}/{name},{c}\n" for name, c in rows))
-    more = "dataset.target_labelled=own.csv", "dataset.unknown=true"
+    more = "dataset.target_labelled=own.csv", "dataset.unknown=true", "save_model=false"
     adapt("by_hand", *more)
     command("audit", "by_hand", f"answers={saved / 'audit.csv'}")
     assert_same_run(saved, "by_hand")

@@ -127,8 +127,10 @@ def test_fixmatch_shows_a_frozen_backbone_its_views(domains):
         adapt(domains, "fixmatch", backbone__frozen=True, backbone__cache_features=True)
 
 
-def test_the_best_recipe_takes_another_method_and_keeps_its_rounds_for_its_own():
-    own, other = (compose({"experiment": "best", "method": name}) for name in (None, "shot"))
+def test_the_best_recipe_takes_another_method_and_keeps_its_rounds_for_self_training():
+    own, other = (
+        compose({"experiment": "best", "method": name}) for name in ("self_training", "shot")
+    )
     assert own.method.rounds == 6 and "rounds" not in other.method
 
 

@@ -90,3 +90,31 @@ def test_a_lost_model_is_not_taken_for_the_last_step():
     adapt(run_dir="run", **TRAINED).checkpoint.unlink()
     with pytest.raises(UdaError, match="model.ckpt is not a file"):
         uda.load("run")
+
+
+@pytest.mark.parametrize(
+    ("method", "lose"), [(TRAINED, Path.unlink), ({}, lambda file: file.write_text("damaged"))]
+)
+def test_a_lost_head_is_made_again(method, lose):
+    lose(adapt(run_dir="run", save_model=False, **method).checkpoint)
+    assert not adapt(run_dir="run", save_model=False, **method).skipped
+    assert_predicts_as("run", "run")
+
+
+def test_a_kill_just_after_the_result_leaves_the_head_and_not_the_last_step(monkeypatch):
+    with monkeypatch.context() as killed:
+        killed.setattr("uda.runs.folder.RunFolder.put_head_in_place", lambda _: None)
+        adapt(run_dir="run", save_model=False, **TRAINED)
+    assert uda.load("run").saved.stored["only_predicts"]
+    assert adapt(run_dir="run", save_model=False, **TRAINED).skipped
+    assert all(name.startswith("head.") for name in state("run", "last"))
+
+
+def test_a_run_whose_weights_file_is_gone_is_still_checked():
+    folder = adapt(run_dir="run").folder
+    Path("weights.pt").unlink()
+    session = Session(folder)
+    session.check({session.answers.listed[0]: session.data["classes"][0]})
+    session.close()
+    assert "weights.pt is not a file" in session.state()["problem"]
+    assert len(session.state()["checks"]) == 1

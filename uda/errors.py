@@ -8,6 +8,10 @@ class UdaError(Exception):
     """A mistake in files or settings. The message names the cause and the remedy."""
 
 
+class Missing(UdaError):
+    """A setting names a file that is not there."""
+
+
 class Diverged(UdaError):
     def __init__(self, what: str) -> None:
         super().__init__(

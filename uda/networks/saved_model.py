@@ -86,6 +86,11 @@ class SavedModel:
         write_tensors(path, stored | {"state_dict": state, "hyper_parameters": arguments})
 
     @property
+    def borrows(self) -> bool:
+        """Whether it may have left out weights that training does not change."""
+        return bool(self.stored.keys() & NOT_OF_A_MODEL)
+
+    @property
     def lenders(self) -> list[Path]:
         return [self.path.resolve().parent / file for file in self.stored.get("lenders", ())]
 
@@ -103,7 +108,7 @@ class SavedModel:
         """
         state, checksum = backbone.readable(self.stored["state_dict"]), self._checksum
         omitted = [name for name in backbone.fixed_tensors() if f"backbone.{name}" not in state]
-        if not (omitted and self.stored.keys() & NOT_OF_A_MODEL):
+        if not (omitted and self.borrows):
             return state
         source = backbone if has_weights or self._borrow(backbone) else self._fetched(backbone)
         if backbone.adapter_rank and source is not backbone:
@@ -111,7 +116,8 @@ class SavedModel:
         if checksum and checksum != source.fixed_checksum():
             raise UdaError(
                 f"The weights of {backbone.origin['name']} are not those that this run began with. "
-                "Restore them to go on, or start afresh in another run_dir."
+                f"Restore {' or '.join(self._places_of_weights) or 'them'} to go on, or start "
+                "afresh in another run_dir."
             )
         own = source.state_dict()
         return state | {f"backbone.{name}": own[name] for name in omitted}
@@ -125,10 +131,16 @@ class SavedModel:
     def _checksum(self) -> int | None:
         return self.stored.get("fixed_checksum")
 
+    @property
+    def _places_of_weights(self) -> list[str]:
+        origins = (own["origin"] for own in self.spec["origin"].get("members") or [self.spec])
+        files = (origin["weights"] for origin in origins if origin.get("weights"))
+        return [*map(os.path.normpath, self.lenders), *files]
+
     def _borrow(self, backbone: Backbone) -> bool:
         for file in self.lenders:
             with suppress(UdaError, RuntimeError):  # It is gone, or is now another model.
-                if not (lender := SavedModel.read(file)).stored.keys() & NOT_OF_A_MODEL:
+                if not (lender := SavedModel.read(file)).borrows:
                     lender.fill(backbone)
                     if backbone.fixed_checksum() == self._checksum:
                         return True
@@ -144,7 +156,12 @@ class SavedModel:
         fetched = foreign_names({"origin": origin | {"weights": file}}, needs_weights=True)
         require_trust(list(fetched), self.trust, self.path)
         how: dict[str, Any] = {"frozen": True, "image_size": size, "like": backbone.spec}
-        return Backbone.create(origin["library"], origin["name"], weights=file, **how)
+        try:
+            return Backbone.create(origin["library"], origin["name"], weights=file, **how)
+        except UdaError as error:
+            if not (places := " or ".join(self._places_of_weights)):
+                raise
+            raise UdaError(f"{self.path} borrows its backbone. Restore {places}.") from error
 
 
 def _is_in_a_library(spec: Mapping[str, Any]) -> bool:

@@ -25,7 +25,7 @@ class Readout(NamedTuple):
     def logits(self, features: Sequence[Tensor]) -> Tensor:
         """Each saved view's raw features [n, d_v] → [n, K]."""
         blocks = zip(*(rows.split(BLOCK) for rows in features), strict=True)
-        return torch.cat([F.linear(side_by_side(block), *self) for block in blocks])
+        return torch.cat([F.linear(unit_features(block), *self) for block in blocks])
 
     def as_module(self, members: int) -> Head:
         """For the backbone's features, where at unit length each of m members' have 1/√m."""
@@ -34,7 +34,7 @@ class Readout(NamedTuple):
         return Head([UnitLength()], linear).requires_grad_(False)
 
 
-def side_by_side(features: Sequence[Tensor]) -> Tensor:
+def unit_features(features: Sequence[Tensor]) -> Tensor:
     return torch.cat([F.normalize(rows.float()) for rows in features], dim=1)
 
 

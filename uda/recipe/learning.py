@@ -1,4 +1,4 @@
-"""The recipe's one way in: `study(task).learn(answers)`."""
+"""The recipe's one way in: `study(given).learn(answers)`."""
 
 from dataclasses import dataclass
 from itertools import compress
@@ -14,7 +14,7 @@ from uda.functional.statistics import Statistics
 from uda.recipe.beliefs import Prior, combine, kernels_for
 from uda.recipe.findings import Findings, assess, cannot_tell, distance, looks_harmful
 from uda.recipe.given import Given, Member
-from uda.recipe.head import HeadFitter, Readout, side_by_side
+from uda.recipe.head import HeadFitter, Readout, unit_features
 from uda.recipe.memory import has_moved, remember
 from uda.recipe.newcomers import Newcomers
 from uda.recipe.opinions import Opinions, centred, source_opinions
@@ -41,7 +41,7 @@ class Study:
     """All that does not depend on the answers. It is about a pool of images: a sample of the
     target, whose `rows` [p] come first, and then the labelled images outside it."""
 
-    task: Given
+    given: Given
     rows: Tensor
     pool: list[Tensor]
     source: Source
@@ -60,12 +60,12 @@ class Study:
     @torch.no_grad()
     def learn(self, answers: Tensor | None = None) -> Outcome:
         """`answers` [n] are the classes of target images, and −1 where there is none."""
-        targets = [view.target for view in self.task.views if view.saved]
+        targets = [view.target for view in self.given.views if view.saved]
         answers = torch.full((len(targets[0]),), -1) if answers is None else answers
         answered, places, labels = self._placed(answers)
         doubts = self._beliefs(places, labels)
         beliefs = doubts if len(labels) else self.prior.opinions[0]
-        taught = side_by_side([rows[answered] for rows in targets])
+        taught = unit_features([rows[answered] for rows in targets])
         taught = torch.cat([taught, self.fitter.pool[len(self.rows) :]])
         fell_back = self.fell_back and not len(labels)
         # Answers spread through the pool, so a head does better on its rows than on new images.
@@ -91,10 +91,10 @@ class Study:
         return self._findings(answers), self._review(beliefs, places)
 
     def statistics(self, outcome: Outcome) -> dict[str, Statistics]:
-        """What a model stores of each of the task's views, for an update without source images."""
-        guesses = torch.cat([outcome.beliefs[self.rows].argmax(dim=1), self.task.outside_labels])
-        known = len(self.task.classes) - self.task.unknown
-        parts = zip(self.task.views, self.source.features, self.pool, strict=True)
+        """What a model stores of each view, for an update without source images."""
+        guesses = torch.cat([outcome.beliefs[self.rows].argmax(dim=1), self.given.outside_labels])
+        known = len(self.given.classes) - self.given.unknown
+        parts = zip(self.given.views, self.source.features, self.pool, strict=True)
         return {
             view.key or f"member {number}": remember(own, self.source.labels, pool, guesses, known)
             for number, (view, own, pool) in enumerate(parts)
@@ -103,7 +103,9 @@ class Study:
     @property
     def _is_set_aside(self) -> Tensor:
         """For each of the pool [p]."""
-        return F.pad(torch.isin(self.rows, self.task.set_aside), (0, len(self.task.outside_labels)))
+        return F.pad(
+            torch.isin(self.rows, self.given.set_aside), (0, len(self.given.outside_labels))
+        )
 
     def _placed(self, answers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The answered target rows, and the place in the pool and class of every labelled image.
@@ -113,11 +115,11 @@ class Study:
         answered = (answers >= 0).nonzero().squeeze(1)
         places = torch.full_like(answers, -1).index_copy(0, self.rows, torch.arange(len(self.rows)))
         if len(strays := answered[places[answered] < 0]):
-            features = side_by_side([view.target[strays] for view in self.task.views])
-            pool = side_by_side(self.pool)[: len(self.rows)]
+            features = unit_features([view.target[strays] for view in self.given.views])
+            pool = unit_features(self.pool)[: len(self.rows)]
             places[strays] = torch.cat([(own @ pool.T).argmax(1) for own in features.split(POOL)])
         places = torch.cat([places[answered], torch.arange(len(self.rows), len(self.pool[0]))])
-        return answered, places, torch.cat([answers[answered], self.task.outside_labels])
+        return answered, places, torch.cat([answers[answered], self.given.outside_labels])
 
     def _beliefs(self, places: Tensor, labels: Tensor) -> Tensor:
         kept = sample_rows(len(places), POOL)
@@ -134,35 +136,35 @@ class Study:
     def _findings(self, answers: Tensor) -> Findings:
         if len(self.pool) < 2:
             return cannot_tell("There is no second backbone to compare with.")
-        if not len(self.task.labels):
+        if not len(self.given.labels):
             # Whatever stands in for them came from one model, whose errors all backbones inherit.
             return cannot_tell("There are no source images to check the predictions against.")
-        taught = int((answers >= 0).sum()) + len(self.task.outside_labels)
+        taught = int((answers >= 0).sum()) + len(self.given.outside_labels)
         return assess(self.opinions, self.distance, taught)
 
 
 @torch.no_grad()
-def study(task: Given) -> Study:
-    """Every view needs a source, or every view statistics, or the task names or earlier logits."""
-    task, rows = _with_bounded_outside(task), sample_rows(len(task.views[0].target), POOL)
-    classes, saved = len(task.classes), [view.saved for view in task.views]
-    pool = [_pooled(view, rows) for view in task.views]
-    source, suspects = given_source(task)
-    hints = by_names(task, pool)
-    if task.earlier is not None:
-        given = F.one_hot(task.outside_labels, classes)
-        hints.append(torch.cat([task.earlier[rows].float().softmax(dim=1), given]))
-    if not len(task.labels):
-        source = with_borrowed(source, pool, torch.stack(hints).mean(0), classes - task.unknown)
-    opinions = source_opinions(source.problems(pool, classes), saved, task.unknown)
+def study(given: Given) -> Study:
+    """All views have a source, or all statistics, or there are names or earlier logits."""
+    given, rows = _with_bounded_outside(given), sample_rows(len(given.views[0].target), POOL)
+    classes, saved = len(given.classes), [view.saved for view in given.views]
+    pool = [_pooled(view, rows) for view in given.views]
+    source, suspects = given_source(given)
+    hints = by_names(given, pool)
+    if given.earlier is not None:
+        answered = F.one_hot(given.outside_labels, classes)
+        hints.append(torch.cat([given.earlier[rows].float().softmax(dim=1), answered]))
+    if not len(given.labels):
+        source = with_borrowed(source, pool, torch.stack(hints).mean(0), classes - given.unknown)
+    opinions = source_opinions(source.problems(pool, classes), saved, given.unknown)
     saved_source, saved_pool = (list(compress(own, saved)) for own in (source.features, pool))
     fitter = HeadFitter(
-        side_by_side(saved_source), source.labels, side_by_side(saved_pool), opinions.consensus
+        unit_features(saved_source), source.labels, unit_features(saved_pool), opinions.consensus
     )
 
-    joined = side_by_side(source.features), source.labels, side_by_side(pool)
-    is_update = task.earlier is not None and task.views[0].statistics is not None
-    fell_back = len(task.labels) > 0 and not task.unknown and looks_harmful(opinions)
+    joined = unit_features(source.features), source.labels, unit_features(pool)
+    is_update = given.earlier is not None and given.views[0].statistics is not None
+    fell_back = len(given.labels) > 0 and not given.unknown and looks_harmful(opinions)
     if fell_back:
         first = F.linear(fitter.pool, *fitter.source_only).softmax(dim=1)
     elif is_update and not has_moved(*joined, hints[-1]):
@@ -175,17 +177,17 @@ def study(task: Given) -> Study:
         torch.tensor([len(rivals) / 2] + [1.0] * len(rivals)),
         kernels_for([centred(own) for own in pool], opinions.whitened, rivals),
     )
-    newcomers = Newcomers.of(*joined, first, task.unknown)
+    newcomers = Newcomers.of(*joined, first, given.unknown)
     far = fmean(map(distance, source.features, pool))
     return Study(
-        task, rows, pool, source, opinions, prior, newcomers, fitter, suspects, far, fell_back
+        given, rows, pool, source, opinions, prior, newcomers, fitter, suspects, far, fell_back
     )
 
 
-def _with_bounded_outside(task: Given) -> Given:
-    kept = sample_rows(len(task.outside_labels), POOL)
-    views = [v if v.outside is None else v._replace(outside=v.outside[kept]) for v in task.views]
-    return task._replace(views=views, outside_labels=task.outside_labels[kept])
+def _with_bounded_outside(given: Given) -> Given:
+    kept = sample_rows(len(given.outside_labels), POOL)
+    views = [v if v.outside is None else v._replace(outside=v.outside[kept]) for v in given.views]
+    return given._replace(views=views, outside_labels=given.outside_labels[kept])
 
 
 def _pooled(view: Member, rows: Tensor) -> Tensor:

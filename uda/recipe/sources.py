@@ -35,28 +35,28 @@ class Source(NamedTuple):
         return [reduced(problem, COMPONENTS) for problem in plain]
 
 
-def given_source(task: Given) -> tuple[Source, Suspects]:
+def given_source(given: Given) -> tuple[Source, Suspects]:
     """The source less its suspects, or else rows drawn from an earlier model's statistics."""
-    sources = [F.normalize(view.source.float()) for view in task.views if view.source is not None]
-    if len(task.labels):
-        groups = torch.zeros_like(task.labels) if task.groups is None else task.groups
-        suspects = find_suspects(sources, task.labels, len(task.classes))
+    sources = [F.normalize(view.source.float()) for view in given.views if view.source is not None]
+    if len(given.labels):
+        groups = torch.zeros_like(given.labels) if given.groups is None else given.groups
+        suspects = find_suspects(sources, given.labels, len(given.classes))
         kept = torch.ones(len(groups), dtype=torch.bool)
         kept[suspects.rows[: suspects.doubted]] = False
-        return _capped(Source(sources, task.labels, groups).only(kept)), suspects
-    stored = [view.statistics for view in task.views if view.statistics]
+        return _capped(Source(sources, given.labels, groups).only(kept)), suspects
+    stored = [view.statistics for view in given.views if view.statistics]
     labels = recalled_labels(stored[0]) if stored else NO_ROWS
     drawn = [F.normalize(recall(own, labels, seed)) for seed, own in enumerate(stored)]
-    features = drawn or [view.target[:0].float() for view in task.views]
+    features = drawn or [view.target[:0].float() for view in given.views]
     return _capped(Source(features, labels, torch.zeros_like(labels))), Suspects([], [], 0)
 
 
-def by_names(task: Given, targets: Sequence[Tensor]) -> list[Tensor]:
+def by_names(given: Given, targets: Sequence[Tensor]) -> list[Tensor]:
     """An opinion [n, K] from each view that has the class names, given each view's unit rows."""
-    known = len(task.classes) - task.unknown
+    known = len(given.classes) - given.unknown
     return [
-        F.pad(name_opinion(targets, rows @ F.normalize(view.names[:known]).T), (0, task.unknown))
-        for view, rows in zip(task.views, targets, strict=True)
+        F.pad(name_opinion(targets, rows @ F.normalize(view.names[:known]).T), (0, given.unknown))
+        for view, rows in zip(given.views, targets, strict=True)
         if view.names is not None
     ]
 

@@ -14,7 +14,7 @@ from uda.messages import quietly
 from uda.reports.files import write_page
 from uda.runs.answers import record_asked
 from uda.runs.config.settings import Settings
-from uda.runs.config.settle import with_answers
+from uda.runs.config.settle import as_successor
 from uda.runs.execution import learner_for
 from uda.runs.lookup import find_run
 from uda.runs.run import start_or_resume
@@ -22,7 +22,7 @@ from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import csv_bytes
 from uda.storage.run_files import RunFiles
 
-FOUND_BY_NAME = "data.source", "start_from", "backbone.weights"
+FOUND_BY_NAME = "data.source", "start_from", "backbone.weights", "backbone.second", "estimate"
 
 
 class Fit(NamedTuple):
@@ -66,7 +66,7 @@ class Refitter:
 
     def fit(self, given: Sequence[Sample]) -> Fit:
         self.study(given)
-        classes, contents = list(self._study.task.classes), self._contents
+        classes, contents = list(self._study.given.classes), self._contents
         numbers = {s.content.hex(): classes.index(s.label) for s in given if s.label in classes}
         outcome = self._study.learn(torch.tensor([numbers.get(image, -1) for image in contents]))
         names = map(classes.__getitem__, outcome.predicted.tolist())
@@ -89,7 +89,7 @@ class Refitter:
             record_asked(self.run, given)
             write_atomically(file, _table(given))
         is_open = any(sample.label not in self.known for sample in given)
-        return with_answers(self.settings, file if given else None, is_open, self.run.path)
+        return as_successor(self.settings, file if given else None, is_open, self.run.path)
 
     def _require_the_same_data(self) -> None:
         with quietly():

@@ -23,7 +23,7 @@ from uda.data.labels.answers import spell
 from uda.data.labels.classes import UNKNOWN
 from uda.data.labels.spellings import MARKS, NO_CLASS
 from uda.data.readers.table_columns import listed, read_label
-from uda.errors import UdaError
+from uda.errors import Missing, UdaError
 from uda.reports.page import answers_in_page, content_of, refresh_verdict, render_page
 from uda.reports.summary import shortened, why_not_repeatable
 from uda.review.refitter import Refitter
@@ -46,7 +46,10 @@ class Session:
             raise UdaError(f"{folder} is not a finished run. Give the folder of its result.json.")
         self.trust, self.details = trust, read_checkpoint(run.diagnostics)
         self.answers, self.problem = Answers(run), why_not_repeatable(run)
-        replay = None if self.problem else trusted_settings(run, trust, self.answers.plan.place)
+        replay = None
+        if not self.problem:
+            with suppress(Missing), self._noting_the_problem():
+                replay = trusted_settings(run, trust, self.answers.plan.place)
         self.data, self.images = content_of(run, self.details, self.answers, whole=True)
         if not self.data["canTeach"]:
             raise UdaError(
@@ -169,7 +172,10 @@ class Session:
             "classes": list(numbers),
             "counts": [counts[name] for name in numbers],
             "predicted": [numbers[name] for name in names],
-            "confidence": [round(confidence, 4) for _, confidence in found],
+            "confidence": [
+                round(confidence, 4) if name == own else 1.0  # The user's word stands.
+                for name, (own, confidence) in zip(names, found, strict=True)
+            ],
             "questions": [rows[i] for i in fit.questions if i in rows and self.answers.is_open(i)],
         }
         self.fitted, self.fits = labels, self.fits + 1

@@ -50,10 +50,8 @@ def execute(learner: Learner, figures: Figures | None = None) -> None:
         folder.begin(settings.stored())
     with _loggers(learner, begun, figures) as loggers:
         fitted = learner.fit(begun, loggers)
-        # The kept head takes the place of last.ckpt, which is needed until there is a result.
-        saves_last = not settings.save_model and folder.last.exists()
         with ThreadPoolExecutor(1) as disk:  # The scores are worked out while the model is written.
-            saving = is_first and not saves_last and disk.submit(_save, learner, fitted)
+            saving = is_first and disk.submit(_save, learner, fitted)
             scores = fitted.scores()
         if saving:
             saving.result()
@@ -64,8 +62,7 @@ def execute(learner: Learner, figures: Figures | None = None) -> None:
                     logger.log_metrics(fitted.logged[0], 0)
             folder.write_metrics(fitted.logged, is_final=True)
             write_results(job, fitted, scores, learner.title)
-            if saves_last:
-                _save(learner, fitted)
+            folder.put_head_in_place()
         if world()[1] > 1:
             dist.barrier()
 
@@ -91,7 +88,7 @@ def _save(learner: Learner, fitted: Fitted) -> None:
     if job.settings.save_model:
         model.write(job.folder.model, learner.backbone)
     else:
-        model.write(job.folder.last, learner.backbone, job.lenders)
+        model.write(job.folder.coming_head, learner.backbone, job.lenders)
 
 
 def _loggers(

@@ -22,7 +22,7 @@ OutputsFor = Callable[[str], Outputs]
 class Fitted:
     """`source` holds the model's outputs on some of the source, and their labels.
 
-    `comparison` is source only's scores and target classes [n]. `review` are the target's rows to
+    `comparison` gives source only's scores and target classes [n]. `review` are the target's rows to
     ask about. `columns` [n] join predictions.csv, and `diagnosed` is what the method diagnoses.
     `logged` are the rows of metrics.csv by step.
     """
@@ -33,7 +33,7 @@ class Fitted:
     outputs_for: OutputsFor
     source: tuple[Outputs, Tensor] | None
     source_accuracy: float | None
-    comparison: tuple[dict[str, Any], Tensor] | None
+    comparison: Callable[[], tuple[dict[str, Any], Tensor] | None]
     findings: Findings
     review: list[int]
     suspects: Suspects | None

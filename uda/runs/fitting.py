@@ -60,7 +60,7 @@ class Fitting:
             functools.cache(lambda name: _outputs(head, splits[name])),
             source and (_outputs(head, source), source.labels),
             source and 1 - error_rate(_outputs(plain, source).logits, source.labels),
-            self._comparison(plain) if job.settings.compare_with_source_only else None,
+            lambda: self._comparison(plain) if job.settings.compare_with_source_only else None,
             outcome.findings,
             outcome.review,
             studied.suspects,

@@ -94,9 +94,15 @@ class RunFolder(RunFiles):
         for folder in (self.path, self.last.parent):
             for leftover in folder.glob(f".*{PARTIAL}"):
                 leftover.unlink()
+        self.coming_head.unlink(missing_ok=True)
         write_atomically(self.identity_file, json.dumps(self.identity, indent=2) + "\n")
         text = yaml.safe_dump(escaped(dict(config)), sort_keys=False, allow_unicode=True)
         write_atomically(self.config, text)
+
+    def put_head_in_place(self) -> None:
+        """It replaces last.ckpt, which a resume needs until there is a result."""
+        if self.result.exists() and self.coming_head.exists():
+            self.coming_head.replace(self.last)
 
     def write_metrics(self, rows: Mapping[int, dict[str, float]], is_final: bool = False) -> None:
         columns = sorted({name for row in rows.values() for name in row} - {"epoch"})

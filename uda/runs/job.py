@@ -88,8 +88,8 @@ class Job(Found):
         places = filter(None, (self.settings.start_from, self.settings.follows))
         return [
             lender
-            for file in filter(Path.exists, map(RunFiles.model_at, places))
-            for lender in (SavedModel.read(file).lenders if file.stem == "last" else [file])
+            for saved in map(SavedModel.read, filter(Path.exists, map(RunFiles.model_at, places)))
+            for lender in (saved.lenders if saved.borrows else [saved.path])
         ]
 
     def preprocessing(self, backbone: Frozen) -> Preprocessing:

@@ -49,6 +49,8 @@ def find_run(settings: Settings, own_backbone: "nn.Module | None" = None) -> Fou
 
         given = own(own_backbone, settings)
     fingerprint = given.fingerprint() if given else None
+    if own_backbone is not None and settings.backbone.weights:
+        raise UdaError("backbone.weights is for a named backbone. Load them into yours first.")
 
     def read(reading: Mapping[str, Any] | None = None) -> Found:
         task = load_task(settings, start, reading)

@@ -13,25 +13,30 @@ from uda.errors import UdaError
 from uda.messages import log
 from uda.runs.answers import record_asked
 from uda.runs.folder import RunFolder
+from uda.runs.legacy import named_run
 from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import read_csv, write_csv
 from uda.storage.run_files import is_intact, read_json
 
 
 def is_whole(folder: RunFolder, with_model: bool = True) -> bool:
+    """Unless `with_model`, a head that borrows its backbone will do. An old run may have none."""
     try:
         read_json(folder.result)
     except UdaError:
         return False
-    return folder.predictions.exists() and (not with_model or is_intact(folder.model))
+    models = [folder.model] if with_model else [folder.last, folder.model]
+    kept_none = not (with_model or folder.last.exists()) and named_run(folder.path, None)
+    return folder.predictions.exists() and bool(kept_none or any(map(is_intact, models)))
 
 
 def set_damage_aside(folder: RunFolder) -> None:
     """Before a finished run's files are written again."""
     if folder.result.exists():
         log.warning(f"{folder.path} has lost its model or results, so they are made again.")
-        if folder.model.exists() and not is_intact(folder.model):
-            folder.model.replace(folder.model.with_suffix(".damaged"))
+        for model in (folder.model, folder.last):
+            if model.exists() and not is_intact(model):
+                model.replace(model.with_suffix(".damaged"))
 
 
 def follow_moved_images(folder: RunFolder, target: Domain, config: Mapping[str, Any]) -> None:

@@ -49,7 +49,8 @@ def start_or_resume(
     found = find_run(settings, own_backbone)
     settings, task, folder = found.settings, found.task, found.folder
     folder.refuse_another_run()
-    is_first = rank() == 0
+    if is_first := rank() == 0:
+        folder.put_head_in_place()
     if is_whole(folder, settings.save_model):
         if is_first:
             follow_moved_images(folder, task.target, settings.stored())

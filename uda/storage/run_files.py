@@ -28,6 +28,7 @@ class RunFiles:
         self.config, self.identity_file = path / "config.yaml", path / "identity.json"
         self.metrics, self.predictions = path / "metrics.csv", path / "predictions.csv"
         self.last, self.model = path / "checkpoints/last.ckpt", path / "checkpoints/model.ckpt"
+        self.coming_head = path / "checkpoints/.head.ckpt"
         self.diagnostics, self.result = path / "diagnostics.pt", path / "result.json"
         self.review, self.report = path / "review.csv", path / "report.html"
         self.audit, self.audit_result = path / "audit.csv", path / "audit.json"
@@ -50,7 +51,9 @@ class RunFiles:
         if place not in (run.path, run.model):
             return place
         is_kept = not os.path.exists(run.model) and all(map(os.path.exists, (run.result, run.last)))
-        return run.last if is_kept and run.read_config().get("save_model") is False else run.model
+        if not (is_kept and run.read_config().get("save_model") is False):
+            return run.model
+        return run.coming_head if run.coming_head.exists() else run.last
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from uda.choices import NEED_HOLD_OUT, require_label_free
 from uda.data.custom import are_several
-from uda.errors import UdaError
+from uda.errors import Missing, UdaError
 from uda.runs.config.fields import absolute, explain
 from uda.runs.config.settings import Settings
 from uda.runs.legacy import as_begun
@@ -59,7 +59,7 @@ def on_feature_files(settings: Settings) -> Settings:
     return _with_one_backbone(settings, "features", kind, second_opinion=None)
 
 
-def with_answers(settings: Settings, answers: Path | None, unknown: bool, run: Path) -> Settings:
+def as_successor(settings: Settings, answers: Path | None, unknown: bool, run: Path) -> Settings:
     """For a run that follows `run`, and so need not store its frozen weights again."""
     own = {"target_labelled": answers and str(answers)}
     dataset = settings.dataset.model_copy(update=own | {"unknown": True} if unknown else own)
@@ -110,7 +110,7 @@ def _check(settings: Settings) -> None:
     files |= {f"{name}.weights": member.weights for name, member in settings.committee.items()}
     for name, file in files.items():
         if file and not os.path.isfile(file):
-            raise UdaError(f"{name}: {file} is not a file.")
+            raise Missing(f"{name}: {file} is not a file.")
     if settings.follows and not RunFiles(settings.follows).result.exists():
         raise UdaError(f"follows: {settings.follows} is not a finished run.")
     _keep_outside_the_dataset(settings)

@@ -147,8 +147,8 @@ def _diagnoses(job: Job, fitted: Fitted, details: Mapping[str, Any]) -> dict[str
         "collapsed": has_collapsed(target.logits),
         "diagnostics": lemma_terms(*fitted.source_sample(), target) | numbers,
     }
-    if fitted.comparison:
-        scores, theirs = fitted.comparison
+    if comparison := fitted.comparison():
+        scores, theirs = comparison
         changed = int((theirs != predictions).sum())
         result["source_only"] = scores | {
             "predictions_changed": changed,

@@ -55,7 +55,7 @@ def end_training(job: Job, method: Method, source_only: Method | None) -> Fitted
         outputs_for,
         source,
         accuracy,
-        comparison,
+        lambda: comparison,
         findings,
         review,
         suspects,
