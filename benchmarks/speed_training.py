@@ -54,7 +54,7 @@ class Job:
 
     def fit(self, data: PairedDataModule, *callbacks: Callback) -> None:
         with quiet_lightning():
-            parts = self.placement, data.steps_per_epoch, callbacks, [self.history]
+            parts = self.placement, data, callbacks, [self.history]
             precision = automatic_precision(self.placement.accelerator)
             build_trainer(self.settings.trainer, *parts, precision=precision).fit(self.method, data)
 

@@ -4,6 +4,7 @@ defaults:
   - backbone: small_cnn  # Before dataset, which may choose another.
   - dataset: demo
   - trainer: auto
+  - callbacks: none
   - logger: csv
   - experiment: null
   - override hydra/launcher: auto

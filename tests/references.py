@@ -412,6 +412,65 @@ def fixmatch(steps, threshold, weight):
     return {"source": (1, cross_entropy(source, step.labels)), "consistency": (weight, consistency)}
 
 
+def nearest_predictions(bank, row, features, count):
+    others = [other for other in range(len(bank)) if other != row]
+    others.sort(key=lambda other: -float(bank[other][0] @ features.detach()))
+    return [bank[other][1] for other in others[:count]]
+
+
+def atdoc(steps, progress):
+    """The bank is what each earlier step's updated model made of its batch."""
+    step, bank = steps[-1], {}
+    for earlier, later in itertools.pairwise(steps):
+        rows = FLAT.features(later.inherited, earlier.target, training=False)
+        squares = [softmax(logits) ** 2 for logits in FLAT.classify(later.inherited, rows)]
+        for row, own, square in [*zip(earlier.target_rows, rows, squares, strict=True)][::-1]:
+            bank[row] = unit(own), square / sum(squares)
+    source, rows = (FLAT.features(step.weights, own) for own in (step.source, step.target))
+    pairs = zip(step.target_rows, rows, strict=True)
+    votes = [mean(nearest_predictions(bank, row, own, 5)) for row, own in pairs]
+    losses = [
+        q.max() * -softmax(logits)[q.argmax()].log()
+        for q, logits in zip(votes, FLAT.classify(step.weights, rows), strict=True)
+    ]
+    source = FLAT.classify(step.weights, source)
+    spread = mean(-softmax(logits).log().mean() for logits in source)
+    return {
+        "source": (1, 0.9 * cross_entropy(source, step.labels) + 0.1 * spread),
+        "pseudo_label": (0.2 * progress, sum(losses) / sum(q.max() for q in votes)),
+    }
+
+
+def aad(steps, whole_target, began_at, progress):
+    then = steps[began_at].inherited
+    rows = FLAT.features(then, whole_target, training=False)
+    bank = list(zip(map(unit, rows), map(softmax, FLAT.classify(then, rows)), strict=True))
+    for step in steps[began_at:]:
+        rows = FLAT.features(step.weights, step.target)
+        p = [softmax(logits) for logits in FLAT.classify(step.weights, rows)]
+        for row, own, q in [*zip(step.target_rows, rows, p, strict=True)][::-1]:
+            bank[row] = unit(own.detach()), q.detach()
+    near = (
+        nearest_predictions(bank, *pair, 3) for pair in zip(step.target_rows, rows, strict=True)
+    )
+    others = (sum(q @ other for other in p if other is not q) for q in p)
+    return {
+        "attraction": (-1, mean(q @ sum(own) for q, own in zip(p, near, strict=True))),
+        "dispersion": ((1 + 10 * progress) ** -2, mean(others)),
+    }
+
+
+def masked_consistency(steps, weights, masked, decay):
+    """The teacher is the moving average of what each step left."""
+    teacher = dict(steps[0].inherited)
+    for done, step in enumerate(steps[1:], start=1):
+        share = max(1 - decay, 1 / done)
+        teacher = {k: v + share * (step.inherited[k] - v) for k, v in teacher.items()}
+    taught = map(softmax, FLAT.classify(teacher, FLAT.features(teacher, steps[-1].target)))
+    seen = map(softmax, FLAT.classify(weights, FLAT.features(weights, masked)))
+    return mean(q.max() * -p[q.argmax()].log() for q, p in zip(taught, seen, strict=True))
+
+
 def gradients(terms, parameters, reversal):
     """Term by term. Outside the discriminator, an adversarial one counts −`reversal` times."""
     total = {name: torch.zeros_like(value) for name, value in parameters.items()}

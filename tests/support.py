@@ -56,6 +56,10 @@ VARIANTS = {
     "mdd": ("mdd", {"method.classifier_width": 32}),
     "bsp": ("bsp", _NARROW),
     "shot": ("shot", {}),
+    "atdoc": ("atdoc", {}),
+    "aad": ("aad", {}),
+    "sdat": ("sdat", _NARROW),
+    "mic": ("mic", _NARROW | {"method.mask_ratio": 0.3}),
     "fixmatch": ("fixmatch", {"method.threshold": 0.5}),
     "mean_teacher": ("mean_teacher", {"method.threshold": 0.5}),
 }

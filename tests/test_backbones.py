@@ -22,6 +22,7 @@ from uda import UdaError
 from uda.data import PairedDataModule, read_domain
 from uda.methods import SourceOnly
 from uda.networks import Backbone, SynchronisedBackbone
+from uda.runs.config.compose import compose
 
 IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
@@ -244,3 +245,22 @@ def test_the_weights_of_another_backbone_are_refused():
     classifier("resnet")
     args = "train", "backbone=dinov2_small", "backbone.weights=hub/model.safetensors"
     assert "of this backbone's tensors" in command(*args, "cache_dir=cache", expect=1).err
+
+
+@pytest.mark.parametrize("holder", [None, "state_dict"])
+def test_wrapped_weights_load_and_a_transformer_takes_our_size(holder):
+    own = timm.create_model("test_vit")
+    state = {f"module.{name}": tensor for name, tensor in own.state_dict().items()}
+    torch.save({holder: state, "epoch": 3} if holder else state, "own.pth")
+    backbone = Backbone.create("timm", "test_vit", weights="own.pth", image_size=32, frozen=True)
+    assert backbone.network.blocks[0].attn.qkv.weight.equal(own.blocks[0].attn.qkv.weight)
+    assert backbone(torch.zeros(2, 3, 32, 32)).shape == (2, 64)
+    Backbone.from_spec(backbone.spec).load_state_dict(backbone.state_dict())
+
+
+def test_a_vit_is_fine_tuned_by_its_own_block_and_frozen_by_the_usual_one():
+    tuned, frozen = (
+        compose({"method": "sdat", "backbone": "vit_b16", "backbone.frozen": is_frozen})
+        for is_frozen in (False, True)
+    )
+    assert (tuned.method.lr, tuned.dataset.batch_size, frozen.method.lr) == (0.002, 24, 0.01)

@@ -18,8 +18,20 @@ from packaging.version import Version
 from support import adapt, arguments, assert_same_run, command, read_csv, result
 
 from uda.reports.dashboard import CURVES, dashboard
+from uda.runs import tracking
 
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"
+SOUR = """
+from datetime import timedelta
+from lightning import Callback
+from uda.commands.processes import cluster
+
+cluster.PATIENCE = timedelta(seconds=8)
+
+class Sour(Callback):
+    def on_train_start(self, trainer, method):
+        assert not (trainer.global_rank and method.hparams.weight_decay == 0.002)
+"""
 
 
 def free_port():
@@ -113,6 +125,40 @@ def test_a_killed_jobs_curve_is_whole_after_its_resume(domains):
     assert [row["step"] for row in wandb_history(last, "loss/total")["rows"]] == list(range(1, 17))
 
 
+def test_a_run_that_was_killed_after_its_result_reaches_wandb_whole(domains):
+    args = *arguments(domains, "source_only"), "logger=wandb", "run_dir=run"
+    command(*args, expect=-9, before=die_before_the_summary)
+    assert "finished earlier" in command(*args).out
+    last = max(parts := list(Path("run/wandb").glob("offline-run-*")))
+    history = wandb_history(last, "loss/total")
+    assert [row["step"] for row in history["rows"]] == list(range(1, 17))
+    assert history["state"] == "finished" and list(last.glob("files/media/table/per_class*"))
+    command(*args)
+    assert len(list(Path("run/wandb").glob("offline-run-*"))) == len(parts) == 2
+
+
+def die_before_the_summary():
+    tracking.Tracker.summarise = lambda *_: os.kill(os.getpid(), 9)
+
+
+def test_an_upload_that_timed_out_is_tried_again(domains, monkeypatch, caplog):
+    finish = wandb.Run.finish
+
+    def timing_out(run, **arguments):
+        is_told = run.settings.finish_timeout_raises
+        finish(run, **arguments)
+        if is_told:
+            raise TimeoutError("Timed out finishing run.")
+
+    settings = {"logger": "wandb", "trainer.max_steps": 1}
+    with monkeypatch.context() as slow:
+        slow.setattr(wandb.Run, "finish", timing_out)
+        folder = adapt(domains, "source_only", **settings).folder
+    assert "Timed out" in caplog.text and not (folder / "wandb_closed").exists()
+    assert adapt(domains, "source_only", **settings).skipped and (folder / "wandb_closed").exists()
+    wandb.teardown()
+
+
 def test_only_seeds_share_a_variant_and_a_sweep_syncs_in_one_command(domains):
     args = *arguments(domains, "source_only"), "-m", "logger=wandb", "trainer.max_steps=1"
     said = command(*args, "seed=0,1", "method.lr=0.1,0.2").out
@@ -165,18 +211,17 @@ def test_a_preempted_submitit_job_saves_and_is_requeued(domains):
     assert_same_run(*run_folders(), "whole")
 
 
-def test_the_slurm_launcher_asks_for_a_task_per_gpu_and_a_requeue(domains):
-    for name in ("sbatch", "srun"):  # Stand-ins that keep the script and refuse the job.
-        Path(name).write_text('#!/bin/sh\ncp "$1" submitted\necho no such partition >&2\nexit 1\n')
-        Path(name).chmod(0o755)
-    args = "hydra/launcher=slurm", "hydra.launcher.gpus_per_node=4", "trainer.num_nodes=2"
-    path = f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}"
-    refused = command(*arguments(domains), "-m", *args, expect=1, PATH=path)
-    assert "no such partition" in refused.err
-    asked = "ntasks-per-node=4", "gpus-per-node=4", "nodes=2", "requeue"
-    assert {f"#SBATCH --{option}" for option in asked} <= set(
-        Path("submitted").read_text().split("\n")
-    )
+def test_a_rank_that_fails_alone_ends_the_sweep_and_a_shared_failure_does_not(domains):
+    """The first job diverges on both ranks, and the third fails on the second rank alone."""
+    Path("sour.py").write_text(SOUR)
+    args = *arguments(domains, "source_only"), "callbacks.sour._target_=sour.Sour"
+    args += "-m", "method.weight_decay=1e30,0.001,0.002,0.003"
+    launch = *TORCHRUN, free_port(), "--nproc-per-node=2", "-m", "uda", *args
+    done = subprocess.run(launch, capture_output=True, text=True, timeout=300)
+    assert done.returncode and "A rank has failed alone" in done.stderr
+    finished = [folder for folder in run_folders() if (folder / "result.json").exists()]
+    assert [result(one)["settings"]["method.weight_decay"] for one in finished] == [0.001]
+    assert len(run_folders()) == 3
 
 
 def test_one_job_as_two_torchrun_nodes(domains):

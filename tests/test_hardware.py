@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import lightning
 import pytest
@@ -113,7 +114,12 @@ def test_gpus_without_nccl_meet_over_gloo(monkeypatch):
     )
     chosen = settle(resolved(compose({"trainer": "ddp"}))).trainer
     placement = devices.Placement("cuda", [0, 1], 1, "torchrun")
-    assert build_trainer(chosen, placement, 1).process_group_backend == "gloo"
+    assert (
+        build_trainer(
+            chosen, placement, SimpleNamespace(steps_within=lambda *_: 1)
+        ).process_group_backend
+        == "gloo"
+    )
 
 
 def test_two_tasks_of_srun_make_one_run(domains):

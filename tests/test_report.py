@@ -292,3 +292,19 @@ def test_the_page_is_self_contained_and_names_stay_text(own_domains):
     assert len(data["pictures"]) == 21 + 9 and all(data["pictures"]), "and the source's examples"
     predicted = {row["prediction"] for row in read_csv(folder / "predictions.csv")}
     assert predicted == {names["ant"], "'" + names["bee"], "cat"}
+
+
+def test_curves_have_a_band_over_seeds_and_a_method_keeps_its_colour(domains):
+    def panel():
+        return sweep_figures(find_runs(Path("runs"))[0])["curves"].axes[0]
+
+    for seed in range(3):
+        adapt(domains, "rsda", seed=seed, trainer__max_steps=1)
+    ((line,), (band,)) = panel().lines, panel().collections
+    accuracies = [run.result["target_accuracy"] for run in find_runs(Path("runs"))[0]]
+    assert np.ptp(band.get_paths()[0].vertices[:, 1]) == pytest.approx(
+        2 * np.std(accuracies, ddof=1)
+    )
+    adapt(domains, "source_only", trainer__max_steps=1)
+    plain, again = (tuple(one.get_color()) for one in panel().lines)
+    assert again == tuple(line.get_color()) != plain

@@ -71,7 +71,7 @@ def test_stopped_runs_resume_exactly(domains, variant):
     assert_same_run("whole", "broken")
 
 
-@pytest.mark.parametrize("variant", ["rsda", "drmea", "shot"])
+@pytest.mark.parametrize("variant", ["rsda", "drmea", "mic"])
 def test_stopped_runs_resume_exactly_on_two_processes(domains, tmp_path, variant):
     args = [*arguments(domains, variant), "trainer=ddp_cpu"]
     command(*args, "run_dir=whole", before=fork_ranks)

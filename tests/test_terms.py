@@ -39,7 +39,9 @@ class Apart(methods.Method):
         return self.objective({"source": (1, F.cross_entropy(logits[:6], batch.source.labels))})
 
 
-SHIPPED = [getattr(methods, name) for name in methods.__all__ if name not in ("Method", "SHOT")]
+SHIPPED = [
+    getattr(methods, name) for name in methods.__all__ if name not in ("Method", "SHOT", "AaD")
+]
 
 
 @pytest.mark.parametrize("cls", SHIPPED)

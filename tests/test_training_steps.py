@@ -13,6 +13,7 @@ from tiny import Plain
 
 from uda.data import Domain, PairedDataModule, Preprocessing
 from uda.methods import (
+    ATDOC,
     BSP,
     DAN,
     DANN,
@@ -20,9 +21,12 @@ from uda.methods import (
     JAN,
     MCD,
     MDD,
+    MIC,
     RSDA,
     RSDAMSTN,
+    SDAT,
     SHOT,
+    AaD,
     FixMatch,
     MeanTeacher,
     SelfTraining,
@@ -51,6 +55,7 @@ class Run(NamedTuple):
     logged: dict
     loss: float
     gradients: dict
+    left: dict
 
 
 class Recorder(lightning.Callback):
@@ -111,7 +116,8 @@ def train(cls, classes=CLASSES, **settings):
     for name in recorder.gradients:
         recorder.weights[name].requires_grad_()
     whole_target = (target.double() / 255 - 0.5) / 0.25
-    return Run(recorder.steps, whole_target, recorder.logged, recorder.loss, recorder.gradients)
+    last = recorder.logged, recorder.loss, recorder.gradients, recorder.inherited
+    return Run(recorder.steps, whole_target, *last)
 
 
 def assert_step_matches(run, terms, reversal=None):
@@ -259,6 +265,57 @@ def test_shot_in_its_second_phase_which_leaves_the_classifier_as_it_is():
     assert [moved(step, "head.classifier") for step in updates(run)] == [True] * 6 + [False] * 3
     assert all(moved(step, "head.layers") for step in updates(run))
     assert run.logged["lr"] == pytest.approx(0.01 * (1 + 10 * 3 / 6) ** -0.75)
+
+
+def test_atdoc():
+    run = train(ATDOC)
+    assert_step_matches(run, references.atdoc(run.steps, (CHECKED + 1) / LENGTH))
+
+
+def test_aad():
+    run = train(AaD)
+    del run.logged["loss/source"]
+    assert_step_matches(run, references.aad(run.steps, run.whole_target, 6, 3 / 6))
+
+
+class Unmasked(MIC):
+    def masked(self, images):
+        Unmasked.seen = super().masked(images)
+        return Unmasked.seen
+
+
+@pytest.mark.parametrize("cls", [SDAT, Unmasked])
+def test_sdat_and_mic_take_their_gradient_uphill_and_step_from_where_they_were(cls):
+    plain = {"momentum": 0.0, "weight_decay": 0.0, "lr_decay": False, "backbone_lr_scale": 1.0}
+    run = train(cls, rho=0.3, **plain, **ADVERSARIAL)
+    step = run.steps[-1]
+
+    def task(weights):
+        terms = references.mcc([step._replace(weights=weights)], 2.0, 1)
+        if cls is SDAT:
+            return terms
+        loss = references.masked_consistency(run.steps, weights, cls.seen.double(), 0.9)
+        return terms | {"consistency": (1, loss)}
+
+    adversarial = references.cdan(run.steps, False, False)["adversarial"]
+    assert_step_matches(run, task(step.weights) | {"adversarial": adversarial}, reversal=RAMP)
+    start = {name: step.inherited[name].clone().requires_grad_() for name in run.gradients}
+    slopes = references.gradients(task(step.inherited | start), start, None)
+    length = sum(slope.square().sum() for slope in slopes.values()).sqrt()
+    for name, slope in slopes.items():
+        uphill, stepped = (
+            start[name] + 0.3 * slope / length,
+            start[name] - 0.01 * run.gradients[name],
+        )
+        torch.testing.assert_close(step.weights[name], uphill, atol=1e-4, rtol=0)
+        torch.testing.assert_close(run.left[name], stepped, atol=1e-6, rtol=0)
+
+
+def test_mic_blanks_whole_squares_at_its_ratio():
+    torch.manual_seed(0)
+    masked = MIC(Backbone(Plain(), image_size=8), 3, distort=False).masked(torch.ones(500, 3, 8, 8))
+    squares = torch.nn.functional.avg_pool2d(masked, 2).mean(dim=1)
+    assert squares.unique().tolist() == [0, 1] and squares.mean() == pytest.approx(0.3, abs=0.02)
 
 
 def test_fixmatch():

@@ -1,7 +1,12 @@
-"""Backbones for tests. `TRIPWIRE="SIGNAL name step"` signals the run as it logs that value."""
+"""Backbones for tests. `TRIPWIRE="SIGNAL name step"` signals the run as it logs that value.
+
+In place of a signal, `HOLD` waits there for one from Slurm, unless the job has been requeued.
+"""
 
 import os
 import signal
+import time
+from pathlib import Path
 
 from torch import nn
 
@@ -69,12 +74,18 @@ class Bands(nn.Sequential):
 
 
 def _arm(signal_name, logged, at_step):
-    report, number = Method.report, getattr(signal, signal_name)
+    report, number = Method.report, getattr(signal, signal_name, None)
 
     def tripping(self, values, step):
         report(self, values, step)
         is_last_rank = self.global_rank == self.trainer.world_size - 1
-        if logged in values and step == int(at_step) and is_last_rank:
+        if not (logged in values and step == int(at_step)):
+            return
+        if signal_name == "HOLD" and "SLURM_RESTART_COUNT" not in os.environ and not self.seed:
+            Path(f"held-{os.environ['SLURM_JOB_ID']}").touch()
+            while not any(getattr(one, "_signal", 0) for one in self.trainer.callbacks):
+                time.sleep(0.1)
+        if number and is_last_rank:
             if number == signal.SIGKILL and self.trainer.world_size > 1:
                 os.kill(os.getppid(), number)
             os.kill(os.getpid(), number)

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-# submitit announces a preemption or a time limit with SIGUSR2.
-STOP_SIGNALS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, s)]
+# Slurm's notice of a time limit: by custom the first with Lightning, and the second with submitit.
+REQUEUE_SIGNALS = [getattr(signal, s) for s in ("SIGUSR1", "SIGUSR2") if hasattr(signal, s)]
+STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM, *REQUEUE_SIGNALS]
+TIME_UP = 14  # SIGALRM's number, with which `trainer.max_time` stops a run. It is never sent.
 
 
 def handle(act: Callable[[int], None], numbers: Iterable[int] = STOP_SIGNALS) -> dict[int, Any]:

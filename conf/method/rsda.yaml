@@ -20,7 +20,7 @@ stage_steps: ${recipe:stage_steps}
 stage_lr: ${recipe:stage_lr,null}
 
 optimizer: sgd
-lr: 0.01
+lr: ${recipe:lr,0.01}
 momentum: 0.9
 nesterov: true
 weight_decay: 0.001
@@ -39,6 +39,7 @@ recipes:  # Fine-tuning lasts as long as the first phase and the stages together
   visda:
     {batch_size: 64, max_epochs: 28, steps_per_epoch: 2500,
      first_phase_steps: 20000, stages: 10, stage_steps: 5000, stage_lr: 0.003}
+  vit_b16: {batch_size: 24, lr: 0.002}
   short: {max_epochs: 18, lr_decay_rate: 0.005}
   frozen: {max_epochs: 12, entropy_weight: 0.1}
   adapter: {batch_size: 32, max_epochs: 10, entropy_weight: 0.1, schedule: per_epoch}

@@ -8,7 +8,8 @@ from uda.callbacks.steps import starts_step
 
 
 class Refresh(Callback):
-    """Calls `refresh` before each step that `is_due`. Every method has this one, for its own."""
+    """Calls `refresh` before each step that `is_due`. One that is given to the Trainer takes the
+    place of the method's own."""
 
     def is_due(self, method: Any, step: int) -> bool:
         return method.refreshes_at(step)
@@ -23,12 +24,15 @@ class Refresh(Callback):
             self.refresh(pl_module, trainer.global_step)
 
 
+class NoRefresh(Refresh):
+    """Leaves the work to a callback that keeps its own time."""
+
+    def is_due(self, method: Any, step: int) -> bool:
+        return False
+
+
 class MixtureRefresh(Refresh):
     """RSDA's: new `pseudo_labels`, and an EM fit of how far to trust them."""
-
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        if stage == "fit":
-            pl_module.pseudo_labels.make_room(len(pl_module.data.splits["target"].domain))
 
     def refresh(self, method: Any, step: int) -> None:
         method.pseudo_labels.refresh(method.outputs_for("target"))

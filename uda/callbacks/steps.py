@@ -1,9 +1,9 @@
 """Where a batch lies among optimiser steps and epochs. Accumulation gives a step several."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
-from lightning import Trainer
+from lightning import Callback, Trainer
 from torch import Tensor
 
 from uda.data.batches.datamodule import PairedDataModule
@@ -29,6 +29,19 @@ class Evaluable(Protocol):
     def check_finite(self) -> None: ...
 
     def trained_state(self) -> dict[str, Tensor]: ...
+
+
+class StepPerBatch(Callback):
+    """Under manual optimisation Lightning counts each optimiser's steps, and this each batch."""
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        loop = trainer.fit_loop.epoch_loop.manual_optimization
+        vars(loop).update(_on_before_step=lambda: None, _on_after_step=lambda: None)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
+        progress.increment_ready()
+        progress.increment_completed()
 
 
 def starts_step(trainer: Trainer, batch_idx: int) -> bool:

@@ -1,6 +1,5 @@
 """Signals that ask a run to stop, heeded by every rank at the end of the same step."""
 
-import signal
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from lightning import Trainer
 
 from uda.callbacks.ordering import Observer
 from uda.errors import Stopped
-from uda.signals import handle
+from uda.signals import REQUEUE_SIGNALS, handle
 
 
 class StopOnSignal(Observer):
@@ -43,6 +42,6 @@ class StopOnSignal(Observer):
         return flags.tolist()
 
     def _flag(self, number: int) -> None:
-        """Slurm follows SIGUSR2 with SIGTERM; only the former leads to a requeue, so it stays."""
-        if self._signal != getattr(signal, "SIGUSR2", None):
+        """Slurm follows its notice with SIGTERM; only the notice requeues, so it stays."""
+        if self._signal not in REQUEUE_SIGNALS:
             self._signal = number

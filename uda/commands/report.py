@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from uda.commands.parsing.options import parse_options, with_folder_as
 from uda.errors import UdaError
 from uda.reports.latex import as_latex
-from uda.reports.page import png
+from uda.reports.page import picture
 from uda.reports.records import find_runs
 from uda.reports.sweep_figures import sweep_figures
 from uda.reports.table_formats import as_csv_rows, as_markdown, as_text
@@ -23,6 +24,7 @@ class ReportOptions(Group):
     published: bool = True
     choose: str | None = None
     tsne: str | None = None
+    format: Literal["png", "pdf", "svg"] = "png"
 
 
 def run(arguments: list[str]) -> None:
@@ -36,7 +38,7 @@ def run(arguments: list[str]) -> None:
             raise UdaError(f"{options.runs} is one run. Give choose= a folder that holds many.")
         from uda.reports.files import write_report  # It needs torch, which tables do not.
 
-        page = write_report(options.runs, options.output)
+        page = write_report(options.runs, options.output, options.format)
         print(f"Wrote {page} and {page.parent / 'figures'}")
     else:
         _tabulate(options, options.output or options.runs)
@@ -62,6 +64,8 @@ def _tabulate(options: ReportOptions, output: Path) -> None:
         from uda.reports.files import compare_features
 
         figures["tsne"] = compare_features(options.runs, options.tsne)
-    files |= {f"{name}.png": png(figure) for name, figure in figures.items()}
+    files |= {
+        f"{name}.{options.format}": picture(own, options.format) for name, own in figures.items()
+    }
     write_beside_the_users(output, files)
     print(f"Wrote {', '.join(files)} in {output}")

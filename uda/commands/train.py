@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from uda.commands.parsing.overrides import split_arguments
+from uda.commands.processes.cluster import requeueing
 from uda.commands.processes.job import run_job
 from uda.commands.processes.sweep import Sweep
 from uda.errors import UdaError
@@ -35,7 +36,7 @@ def run(arguments: list[str], ready: Sequence[str] = (), job: Job = run_job) -> 
     sys.argv = ["uda train", *flags, *_housekeeping(), f"++typed=[{typed}]", *ready, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Makes Hydra raise, instead of printing and exiting.
     try:
-        with own_files_first(_config_dir(flags)), Sweep.until_its_end:
+        with requeueing(), own_files_first(_config_dir(flags)), Sweep.until_its_end:
             hydra.main("pkg://uda.conf", "config", version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(_shortened(error, [*ready, *overrides])) from error

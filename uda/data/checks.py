@@ -35,16 +35,27 @@ def check_task(
     """Name all faults at once, choose each domain's decoding, and `say` what was read."""
     task = replace(task, source=task.source and _labelled_rows(task.source))
     try:
-        if not feature_width(task):
-            decoding, found = _inspect(task, decoding, cache_dir)
-            if faults := [one for own in found.values() for one in own if isinstance(one, Fault)]:
-                _report(faults, task, skip_unreadable, unknown)
-            task = _decoded(task, found, decoding)
+        task = check_images(task, cache_dir, skip_unreadable, unknown, decoding)
         task = match_classes(task, unknown)
     finally:
         say(describe(task))
     warn_of_oddities(task)
     return task
+
+
+def check_images(
+    task: Task,
+    cache_dir: Path | None,
+    skip_unreadable: bool = False,
+    unknown: bool = False,
+    decoding: Decoding = Decoding(),
+) -> Task:
+    if feature_width(task):
+        return task
+    decoding, found = _inspect(task, decoding, cache_dir)
+    if faults := [one for own in found.values() for one in own if isinstance(one, Fault)]:
+        _report(faults, task, skip_unreadable, unknown)
+    return _decoded(task, found, decoding)
 
 
 def match_classes(task: Task, unknown: bool = False) -> Task:
@@ -89,7 +100,7 @@ def _labelled_rows(source: Domain) -> Domain:
 
 
 def _inspect(
-    task: Task, decoding: Decoding, cache_dir: Path
+    task: Task, decoding: Decoding, cache_dir: Path | None
 ) -> tuple[Decoding, dict[str, list[Facts | Fault]]]:
     """Where no file has many bands, the chosen bands are those of ordinary images."""
     found = {name: inspect_images(one, decoding, cache_dir) for name, one in task.splits.items()}

@@ -84,7 +84,8 @@ class Domain:
 
     `notes` say how it was read. A source may have images with no label if it is `from_table`, as
     one with a folder for such images counts too. Labels that are `is_loose` may still hold marks
-    for none, or a table's several spellings of one class.
+    for none, or a table's several spellings of one class. The `decoding` of one that `is_checked`
+    has been fitted to its images.
     """
 
     name: str
@@ -94,6 +95,7 @@ class Domain:
     from_table: bool = False
     is_loose: bool = False
     decoding: Decoding = Decoding()
+    is_checked: bool = field(default=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 
 import torch
 from torch import Tensor
@@ -15,6 +16,11 @@ def ramp(step: float, horizon: float) -> float:
 def inverse_decay(step: int, rate: float = 0.001) -> float:
     """The factor (1 + rate·step)^(−0.75) on the learning rate."""
     return (1 + rate * step) ** -0.75
+
+
+def chosen_seed(seed: int | None) -> int:
+    """By default that of Lightning's `seed_everything`, or else 0."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
 
 
 def derive_seed(*parts: int | str) -> int:

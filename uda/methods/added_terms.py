@@ -89,12 +89,14 @@ class Term:
 
 
 class AddedTerms:
-    """Between `watch` and `join`, it keeps the first that `outputs_of` gives for each domain."""
+    """Between `watch` and `join`, it keeps for each domain the latest that `outputs_of` gives
+    for the first view that it was given."""
 
     def __init__(self, settings: dict[str, Any] | None) -> None:
         self.terms = [Term(name, value) for name, value in (_normalised(settings) or {}).items()]
         self._batch: Any = None
         self._outputs: dict[str, Outputs] = {}
+        self._views: dict[str, Tensor] = {}
 
     @property
     def titles(self) -> list[str]:
@@ -112,7 +114,7 @@ class AddedTerms:
         return any(name in term.inputs for term in self.terms)
 
     def watch(self, batch: Any) -> None:
-        self._batch, self._outputs = batch if self.terms else None, {}
+        self._batch, self._outputs, self._views = batch if self.terms else None, {}, {}
 
     def note(self, batches: Sequence[Tensor], outputs: Sequence[Outputs]) -> None:
         if not (self.are_waiting and torch.is_grad_enabled()):
@@ -123,8 +125,8 @@ class AddedTerms:
                 [] if not stream else stream.images if stream.images.ndim == 5 else [stream.images]
             )
             for batch, own in zip(batches, outputs, strict=True):
-                if any(map(batch.is_set_to, views)):
-                    self._outputs.setdefault(name, own)
+                if any(map(batch.is_set_to, [self._views[name]] if name in self._views else views)):
+                    self._views[name], self._outputs[name] = batch, own
 
     def join(self, own: Weighted, outputs_of: Callable[..., list[Outputs]]) -> Weighted:
         """A domain that the step has not given to `outputs_of` gets a pass here."""

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uda.arguments import NonNegative, Positive, Probability, Whole, checked_arguments
+from uda.callbacks.length import UNKNOWN_YET, give_a_length, length_of
 from uda.callbacks.ordering import arrange_callbacks
 from uda.callbacks.steps import ends_epoch, starts_step
 from uda.data.batches.batch import LabelledBatch, SourceBatch, Stream, Views
@@ -17,10 +18,11 @@ from uda.data.batches.inputs import Features, Inputs
 from uda.errors import Diverged, UdaError
 from uda.evaluation.passes import Precision, whole_domain_pass
 from uda.functional.distributed import gather_rows
-from uda.functional.schedules import derive_seed
+from uda.functional.schedules import chosen_seed, derive_seed
 from uda.methods.added_terms import AddedTerms, TermSettings
 from uda.methods.optimizers import Decay, OptimizerName, Schedule, optimizer_factory, restart
-from uda.methods.persistence import BackboneLike, Persistent
+from uda.methods.persistence import BackboneLike
+from uda.methods.scoring import Scoring
 from uda.networks import Outputs
 from uda.networks.backbones.sync_batch_norm import special_norms
 from uda.networks.heads import split_outputs
@@ -29,7 +31,7 @@ from uda.networks.running import evaluation_mode
 BatchNorm = Literal["joint", "separate"]
 
 
-class Method(Persistent):
+class Method(Scoring):
     """A subclass sets `head`, and returns `self.objective(...)` from its `training_step`.
 
     `backbone` is a `Backbone`, or any module from images to features. A pretrained one learns at
@@ -42,6 +44,8 @@ class Method(Persistent):
     streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
     # Whether it can learn the last class, `unknown`, of which the source has no image.
     finds_unknown = False
+    # Whether a step has one backward pass, and no pass in evaluation mode.
+    suits_cuda_graphs = True
 
     def __init__(
         self,
@@ -60,12 +64,13 @@ class Method(Persistent):
         backbone_lr_scale: NonNegative = 0.1,
         batch_norm: BatchNorm = "joint",
         terms: TermSettings = None,
-        seed: Whole = 0,
+        seed: Whole | None = None,
     ) -> None:
         super().__init__(backbone)
         self.save_hyperparameters(ignore="backbone", logger=False)
         settings = {name: value for name, value in self.hparams.items() if name != "num_classes"}
         self.hparams.update(checked_arguments(type(self), settings, "method"))
+        self.hparams["seed"] = seed = chosen_seed(seed)
         self.num_classes, self.seed, self.lr, self.lr_decay = num_classes, seed, lr, lr_decay
         self.backbone_lr_scale = backbone_lr_scale if self.backbone.pretrained else 1.0
         self._batch_norm = batch_norm
@@ -75,7 +80,7 @@ class Method(Persistent):
         self._added_terms = AddedTerms(terms)
         self._unchecked: list[tuple[int, dict[str, Tensor]]] = []
         self._outputs: dict[str, Outputs] = {}
-        self._total_steps: int | None = None
+        self._total_steps = UNKNOWN_YET
         self._special_norms = special_norms(self.backbone)
         self._labelled: SourceBatch | None = None
 
@@ -86,7 +91,11 @@ class Method(Persistent):
 
     @property
     def title_with_terms(self) -> str:
-        return " + ".join([self.title, *self._added_terms.titles])
+        """A user's subclass goes by its own name, unless it has a `title` of its own."""
+        owner: Any = next(base for base in type(self).__mro__ if "title" in vars(base))
+        is_borrowed = owner.__module__.startswith("uda.methods.") and not self.is_shipped()
+        title = type(self).__name__ if is_borrowed else self.title
+        return " + ".join([title, *self._added_terms.titles])
 
     @property
     def data(self) -> PairedDataModule:
@@ -94,7 +103,7 @@ class Method(Persistent):
 
     @property
     def total_steps(self) -> int:
-        return self._total_steps or int(self.trainer.estimated_stepping_batches)
+        return self._total_steps if self._total_steps < UNKNOWN_YET else length_of(self.trainer)
 
     @classmethod
     def check_fits(cls, settings: Mapping[str, Any], classes: int, batch_size: int) -> None:
@@ -120,11 +129,18 @@ class Method(Persistent):
         return {}
 
     def setup(self, stage: str) -> None:
+        if stage == "fit" and not hasattr(self.data, "splits"):
+            raise UdaError(
+                "A method trains on paired batches, and passes over whole domains, so it takes no "
+                "DataLoader. Call trainer.fit(method, uda.data.PairedDataModule(source, target)), "
+                "with domains from uda.data.read_domain(FOLDER) or Domain.from_dataset(DATASET)."
+            )
         super().setup(stage)
         if stage == "fit":
             self.data.streams = {"target_labelled": 1, **self._added_terms.streams, **self.streams}
             self.check_fits(self.hparams, self.num_classes, self.data.batch_size)
-            arrange_callbacks(self.trainer)
+            give_a_length(self.trainer)
+            arrange_callbacks(self.trainer, self)
 
     def forward(self, images: Tensor) -> Tensor:
         """Normalised images [b, 3, h, w], or their backbone features → logits [b, K]."""
@@ -239,7 +255,7 @@ class Method(Persistent):
                 "norms. Pass plugins=[uda.networks.SynchronisedBackbone()] in its place."
             )
         self.check_optimizers()
-        self._total_steps = int(self.trainer.estimated_stepping_batches)
+        self._total_steps = length_of(self.trainer)
         self.forget_outputs()
 
     def on_train_end(self) -> None:
@@ -254,7 +270,7 @@ class Method(Persistent):
             return
         self.forget_outputs()
         if not trainer.lr_scheduler_configs:
-            for group in trainer.optimizers[0].param_groups:
+            for group in (own for one in trainer.optimizers for own in one.param_groups):
                 if "lr_scale" in group:
                     group["lr"] = group["lr_scale"] * self.learning_rate()
         seed = derive_seed(self.seed, "dropout", step, self.global_rank)

@@ -11,7 +11,7 @@ from uda.data import PairedBatch
 from uda.functional import domain_loss, ramp
 from uda.functional.losses import certainty
 from uda.methods.base import BackboneLike, Method
-from uda.networks import bottleneck_head, plain_discriminator
+from uda.networks import Outputs, bottleneck_head, plain_discriminator
 from uda.networks.heads import BOTTLENECK
 
 MAX_OUTER_PRODUCT = 4096
@@ -52,21 +52,23 @@ class CDAN(Method):
         return "CDAN+E" if self.entropy_conditioning else "CDAN"
 
     def training_step(self, batch: PairedBatch) -> Tensor:
-        labels, rows = batch.source.labels, len(batch.source.labels)
         source, target = self.outputs_of(batch.source.images, batch.target.images)
-        features = torch.cat([source.features, target.features])
+        adversarial, logged = self.adversarial_loss(source, target)
+        terms = {
+            "source": (1, F.cross_entropy(source.logits, batch.source.labels)),
+            "adversarial": (1, adversarial),
+        }
+        return self.objective(terms, **logged)
+
+    def adversarial_loss(self, source: Outputs, target: Outputs) -> tuple[Tensor, dict[str, Any]]:
+        """With the values that are logged beside it."""
+        features, rows = torch.cat([source.features, target.features]), len(source.features)
         logits = torch.cat([source.logits, target.logits]).detach()
         reversal = ramp(self.global_step, self.ramp_horizon * self.total_steps)
         domains = self.discriminator(self.condition(features, logits.softmax(dim=1)), reversal)
         weights = torch.cat([certainty(part) for part in logits.split(rows)])
-        adversarial, accuracy = domain_loss(
-            domains, rows, weights if self.entropy_conditioning else None
-        )
-        terms = {
-            "source": (1, F.cross_entropy(source.logits, labels)),
-            "adversarial": (1, adversarial),
-        }
-        return self.objective(terms, domain_accuracy=accuracy, reversal_weight=reversal)
+        loss, accuracy = domain_loss(domains, rows, weights if self.entropy_conditioning else None)
+        return loss, {"domain_accuracy": accuracy, "reversal_weight": reversal}
 
     def condition(self, features: Tensor, probabilities: Tensor) -> Tensor:
         """f ⊗ p, or (R_f·f) ⊙ (R_p·p)/√m where that is too wide: [b, d], [b, K] → [b, m]."""

@@ -26,6 +26,7 @@ class MeanTeacher(Method):
     """
 
     title = "mean teacher"
+    training_only = ("teacher_",)
 
     def __init__(
         self,
@@ -87,20 +88,6 @@ class MeanTeacher(Method):
                 teacher.update(self.global_step)
                 if self.global_step == self.total_steps:
                     teacher.copy_to_student()
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        if "optimizer_states" not in checkpoint:  # Only training needs the second copy.
-            for name in self._teachers_state():
-                del checkpoint["state_dict"][name]
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_load_checkpoint(checkpoint)
-        if "optimizer_states" not in checkpoint:
-            checkpoint["state_dict"] |= self._teachers_state()
-
-    def _teachers_state(self) -> dict[str, Tensor]:
-        return {k: value for k, value in self.state_dict().items() if k.startswith("teacher_")}
 
     def _features(self, inputs: Tensor) -> Tensor:
         return self._dropped(super()._features(inputs))

@@ -15,22 +15,30 @@ from uda.data.images.decoding import Decoding
 from uda.errors import UdaError
 from uda.messages import log
 from uda.networks import Backbone, Head, head_layers
+from uda.networks.backbones.backbone import GivenFeatures
 from uda.networks.saved_model import SavedModel
 from uda.networks.traced_head import trace
 
-BackboneLike = Backbone | nn.Module | Mapping[str, Any]
+BackboneLike = Backbone | nn.Module | Mapping[str, Any] | int
 
 
 class Persistent(LightningModule):
-    """Holds the backbone, class names and preprocessing. A mapping is a stored `Backbone.spec`."""
+    """Holds the backbone, class names and preprocessing.
+
+    As the backbone, a mapping is a stored `Backbone.spec`, and a number the width of feature files.
+    """
 
     head: Head
+    # The beginnings of the names in its state that a finished model leaves out.
+    training_only: tuple[str, ...] = ()
 
     def __init__(self, backbone: BackboneLike) -> None:
         super().__init__()
         self._awaits_weights = isinstance(backbone, Mapping)
         if isinstance(backbone, Mapping):
             backbone = Backbone.from_spec(backbone)
+        if isinstance(backbone, int):
+            backbone = GivenFeatures(backbone)
         self.backbone = backbone if isinstance(backbone, Backbone) else Backbone(backbone)
         self.classes: list[str] = []
         self.preprocessing, self.decoding = Preprocessing(), Decoding()
@@ -68,7 +76,7 @@ class Persistent(LightningModule):
         return method.to(map_location) if isinstance(map_location, str | torch.device) else method
 
     def setup(self, stage: str) -> None:
-        if data := getattr(self.trainer, "datamodule", None):
+        if stage == "fit" and (data := getattr(self.trainer, "datamodule", None)):
             self.classes, self.preprocessing = data.classes, data.preprocessing
             self.decoding = getattr(data, "decoding", self.decoding)
 
@@ -90,6 +98,8 @@ class Persistent(LightningModule):
             checkpoint["fixed_checksum"] = self._fixed_checksum
         else:
             head = head or self._traced_head()
+            for name in self._training_state():
+                del checkpoint["state_dict"][name]
         checkpoint["state_dict"] = self.backbone.portable(checkpoint["state_dict"])
         checkpoint["method"] = f"{type(self).__module__}.{type(self).__qualname__}"
         reading = asdict(self.preprocessing), self.decoding.stored()
@@ -100,7 +110,7 @@ class Persistent(LightningModule):
         self.preprocessing = Preprocessing(**checkpoint["preprocessing"])
         self.decoding = Decoding(**checkpoint["decoding"])
         state = SavedModel(checkpoint).state_for(self.backbone, not self._awaits_weights)
-        checkpoint["state_dict"] = state
+        checkpoint["state_dict"] = state = self._training_state() | state
         # Per-image state starts empty, since only the data knows its length.
         for name, buffer in self.named_buffers():
             if buffer.numel() == 0 and name in state:
@@ -116,6 +126,9 @@ class Persistent(LightningModule):
                         "This run began with a release of transformers or timm that orders the "
                         "backbone's weights differently. Install that release to finish it."
                     )
+
+    def _training_state(self) -> dict[str, Tensor]:
+        return {k: own for k, own in self.state_dict().items() if k.startswith(self.training_only)}
 
     @cached_property
     def _fixed_checksum(self) -> int:

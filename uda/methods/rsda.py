@@ -137,6 +137,8 @@ class RSDA(Method):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
+        if stage == "fit" and self.robust:
+            self.pseudo_labels.make_room(len(self.data.splits["target"].labels))
         # A checkpoint is restored after this hook, so these are untrained weights on resume too.
         if stage == "fit" and self.schedule == "staged" and not self._initial_state:
             self._initial_state = {

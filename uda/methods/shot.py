@@ -6,21 +6,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from uda.arguments import NonNegative, Probability
-from uda.data import PairedBatch
+from uda.arguments import NonNegative
 from uda.functional import entropy
 from uda.functional.precision import at_least_float32
-from uda.methods.base import BackboneLike, Method
-from uda.networks import bottleneck_head
+from uda.methods.added_terms import Weighted
+from uda.methods.base import BackboneLike
+from uda.methods.source_free import SourceFree
+from uda.networks import Outputs
 
 
-class SHOT(Method):
-    """The source alone for `source_share` of the run, then the target alone, the classifier fixed:
+class SHOT(SourceFree):
+    """On the target, with the classifier fixed:
 
         L = mean H(p) − H(mean p) + β·CE(target, ŷ)
 
-    β is `pseudo_label_weight`, and ŷ is each image's nearest centroid at the epoch's start. A run
-    that takes its head from a model has no first phase, and reads no source image.
+    β is `pseudo_label_weight`, and ŷ is each image's nearest centroid at the epoch's start.
     """
 
     guesses: Tensor
@@ -30,25 +30,12 @@ class SHOT(Method):
         backbone: BackboneLike,
         num_classes: int,
         *,
-        source_share: Probability = 0.5,
-        label_smoothing: Probability = 0.1,
         pseudo_label_weight: NonNegative = 0.3,
         **training: Any,
     ) -> None:
         super().__init__(backbone, num_classes, **training)
-        self.source_share, self.label_smoothing = source_share, label_smoothing
         self.pseudo_label_weight = pseudo_label_weight
-        self.head = bottleneck_head(self.backbone.width, num_classes)
         self.register_buffer("guesses", torch.zeros(0, dtype=torch.long))
-
-    @property
-    def source_steps(self) -> int:
-        return int(self.source_share * self.total_steps)
-
-    def take_head(self, other: nn.Module) -> bool:
-        if taken := super().take_head(other):
-            self.source_share, self.streams = 0.0, {"target": 1}
-        return taken
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -66,25 +53,13 @@ class SHOT(Method):
     def resting(self) -> list[nn.Module]:
         return [self.head.classifier] if self.global_step >= self.source_steps else []
 
-    def learning_rate(self) -> float:
-        """Each phase has the whole schedule. Its inverse decay is (1 + 10p)^(−0.75), p up to 1."""
-        step, first = self.global_step, self.source_steps
-        step, length = (step, first) if step < first else (step - first, self.total_steps - first)
-        return self.lr * self._lr_schedule.factor(step, length, (1 + 10 * (step / length)) ** -0.75)
-
-    def training_step(self, batch: PairedBatch) -> Tensor:
-        if self.global_step < self.source_steps:
-            logits, labels = self.outputs_of(batch.source.images)[0].logits, batch.source.labels
-            loss = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
-            return self.objective({"source": (1, loss)})
-        logits = self.outputs_of(batch.target.images)[0].logits
-        guesses = self.guesses[batch.target.indices]
-        terms = {
+    def target_terms(self, target: Outputs, rows: Tensor) -> Weighted:
+        logits, guesses = target.logits, self.guesses[rows]
+        return {
             "entropy": (1, entropy(logits).mean()),
             "diversity": (-1, entropy_of_the_mean(logits)),
             "pseudo_label": (self.pseudo_label_weight, F.cross_entropy(logits, guesses)),
         }
-        return self.objective(terms)
 
 
 @at_least_float32

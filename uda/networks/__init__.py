@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.discriminators import Discriminator, plain_discriminator
 from uda.networks.heads import Head, Outputs, bottleneck_head
+from uda.networks.memory_bank import MemoryBank
 from uda.networks.moving_average import MovingAverage
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ __all__ = [
     "Backbone",
     "Discriminator",
     "Head",
+    "MemoryBank",
     "MovingAverage",
     "Outputs",
     "SynchronisedBackbone",

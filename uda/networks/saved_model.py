@@ -21,7 +21,7 @@ from uda.storage.upgrade import FORMAT_VERSION
 # Of a checkpoint that is to be resumed, or that borrows its frozen weights.
 NOT_OF_A_MODEL = (
     *("optimizer_states", "lr_schedulers", "callbacks", "identity"),
-    *("fixed_checksum", "lenders"),
+    *("fixed_checksum", "lenders", "seconds", "has_ended"),
 )
 
 

@@ -25,6 +25,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+    tasks: tuple[str, ...] = ()
 
 
 def seed_counts(scores: Scores) -> str:

@@ -172,9 +172,15 @@ def plot_tsne(runs: Mapping[str, Mapping[str, Any]]) -> Figure:
     for column, (title, run) in enumerate(runs.items()):
         points, labels, split, predicted = _embedded(run)
         by_domain, by_class = panels[column], panels[column + len(runs)]
-        by_domain.scatter(*points[:split].T, s=7, color=BLUE, alpha=0.6, lw=0, label="source")
-        by_domain.scatter(*points[split:].T, s=7, color=ORANGE, alpha=0.6, lw=0, label="target")
-        by_class.scatter(*points.T, s=7, color=_class_colours(len(run["classes"]))[labels], lw=0)
+        colours = _class_colours(len(run["classes"]))[labels]
+        # A domain is a shape, and a colour is always a class.
+        for name, rows, shade, marker in (
+            ("source", slice(split), "#bbbbbb", "^"),
+            ("target", slice(split, None), "black", "x"),
+        ):
+            shape = {"s": 8, "marker": marker, "lw": 0.6 * (marker == "x")}
+            by_domain.scatter(*points[rows].T, color=shade, label=name, **shape)
+            by_class.scatter(*points[rows].T, color=colours[rows], **shape)
         prefix = f"{plain(title, 40)}\n" if title else ""
         by_domain.set(title=f"{prefix}by domain")
         by_class.set(title=f"{prefix}by {'predicted class' if predicted else 'class'}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uda.errors import UdaError
-from uda.reports.page import figures_on_page, png, static_page
+from uda.reports.page import figures_on_page, picture, static_page
 from uda.reports.records import find_runs, in_table_order, row_names
 from uda.storage.atomic import encode, write_atomically
 from uda.storage.checkpoints import read_checkpoint
@@ -27,10 +27,11 @@ def figures_of(folder: str | Path) -> "dict[str, Figure]":
     }
 
 
-def write_report(folder: str | Path, output: str | Path | None = None) -> Path:
-    """Write figures/*.png and report.html, by default into the run's folder. Returns the page."""
-    pngs = {name: png(figure) for name, figure in figures_of(folder).items()}
-    files = {f"figures/{name}.png": content for name, content in pngs.items()}
+def write_report(folder: str | Path, output: str | Path | None = None, form: str = "png") -> Path:
+    """Write figures/ and report.html, by default into the run's folder. Returns the page."""
+    drawn = {name: picture(figure, form) for name, figure in figures_of(folder).items()}
+    files = {f"figures/{name}.{form}": content for name, content in drawn.items()}
+    pngs = drawn if form == "png" else None
     return _write(_finished(folder), output, files | {"report.html": _page(folder, pngs)})
 
 
@@ -47,7 +48,7 @@ def _page(folder: str | Path, drawn: Mapping[str, bytes] | None = None) -> bytes
         from uda.reports.figures import figure_makers
 
         makers = figure_makers(curves, details)
-        drawn = {name: png(makers[name]()) for name in shown if name in makers}
+        drawn = {name: picture(makers[name]()) for name in shown if name in makers}
     pngs = {name: drawn[name] for name in shown if drawn and name in drawn}
     return encode(static_page(run, details, pngs))
 

@@ -1,5 +1,6 @@
 """A table for a paper: captioned, in blocks by backbone, with each block's best in bold."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -26,18 +27,25 @@ def as_latex(table: Table) -> str:
         r"\begin{table*}",
         r"\centering",
         rf"\caption{{{_text(' '.join(caption))}}}",
+        rf"\label{{tab:{re.sub(r'[^a-z0-9]+', '-', table.title.lower()).strip('-')}}}",
         r"\smallskip",
         r"\providecommand{\resizebox}[3]{#3}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * (len(columns) - 1)}}}",
         r"\toprule",
-        _line(list(map(_text, columns))),
+        _line([_heading(name, name in table.tasks) for name in columns]),
         *body,
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table*}",
     )
     return "\n".join(lines) + "\n"
+
+
+def _heading(name: str, is_task: bool) -> str:
+    return r"$\rightarrow$".join(
+        map(_text, name.split("-") if is_task and name.count("-") == 1 else [name])
+    )
 
 
 def _setting(rows: Sequence[Row]) -> list[str]:

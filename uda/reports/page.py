@@ -62,12 +62,15 @@ def figures_on_page(logged: Container[str]) -> list[str]:
     return [name for name in CAPTIONS if BELONGS_TO.get(name, "epoch") in logged]
 
 
-def png(figure: "Figure") -> bytes:
+def picture(figure: "Figure", form: str = "png") -> bytes:
+    from matplotlib import rc_context
+
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         # A class name in a script that the font lacks is still whole in the page's text.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(buffer, format="png")
+        with rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default Type 3 fonts.
+            figure.savefig(buffer, format=form)
     return buffer.getvalue()
 
 

@@ -85,6 +85,11 @@ def swept_values(runs: Sequence[TabledRun]) -> dict[str, dict[str, Any]]:
     # An earlier release's run lacks the later settings, and behaved as their defaults do.
     later = _flat({k: v for run in runs for k, v in run.result["method_defaults"].items()})
     values = {run.settings: later | run.values for run in runs}
+    for key in {key for own in values.values() for key in own if key.endswith(".code")}:
+        oldest_first = sorted(runs, key=lambda run: RunFiles(run.folder).result.stat().st_mtime_ns)
+        hashes = list(dict.fromkeys(str(run.values.get(key)) for run in oldest_first))
+        for own in values.values():
+            own[key] = f"version {hashes.index(str(own.get(key))) + 1}"
     first = next(iter(values.values()))
     keys = sorted({key for own in values.values() for key in own})
     varied = [key for key in keys if any(own.get(key) != first.get(key) for own in values.values())]
@@ -92,7 +97,8 @@ def swept_values(runs: Sequence[TabledRun]) -> dict[str, dict[str, Any]]:
 
 
 def as_overrides(values: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in values.items())
+    """Edited code has no override, and goes by the order in which its versions were run."""
+    return ", ".join(v if k == "method.code" else f"{k}={v}" for k, v in values.items())
 
 
 def row_names(records: Sequence[TabledRun]) -> dict[str, str]:

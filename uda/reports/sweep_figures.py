@@ -1,9 +1,12 @@
 """A sweep's figures: learning curves by task, and the result against each swept setting."""
 
 import statistics
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -15,9 +18,21 @@ from uda.reports.tables import by_benchmark, lines_of, measure_of
 from uda.storage.run_files import RunFiles
 
 MAX_PANELS, MAX_LINES = 36, 40
-DASHES = "-", "--", ":", "-."
+DASHES, MARKERS = ("-", "--", ":", "-."), ".x+^vsDp*1"
 
-Points = Sequence[tuple[Any, float]]
+# In the order of their colours. A new method goes last, so that the others keep theirs.
+METHODS = (
+    "rsda dann drmea cdan mcc shot sdat source_only atdoc aad rsda_mstn dan jan bsp mcd mdd "
+    "self_training recipe fixmatch mean_teacher mic"
+)
+COLOURS = [
+    *colormaps["tab20"](range(0, 20, 2)),
+    *colormaps["tab20b"]([0, 4, 8, 12, 16, 2, 6, 10, 14, 18]),
+    *colormaps["Dark2"](range(8)),
+]
+
+# A value of x, the mean there, and perhaps the standard deviation over seeds.
+Points = Sequence[tuple[Any, ...]]
 # Each panel's title → each line's name → its points.
 Panels = dict[str, dict[str, Points]]
 
@@ -26,6 +41,7 @@ def sweep_figures(records: Sequence[TabledRun], choose: str | None = None) -> di
     """`curves` and `settings`, where the runs have target labels and something to show."""
     curves: Panels = {}
     settings: Panels = {}
+    methods: dict[str, str] = {}
     for title, runs in by_benchmark(records):
         backbones = {run.described[0] for run in runs}
         for line in lines_of(runs, choose):
@@ -33,15 +49,17 @@ def sweep_figures(records: Sequence[TabledRun], choose: str | None = None) -> di
                 if points := mean_curve(seeds):
                     name = _named(line.name, seeds[0], backbones)
                     curves.setdefault(f"{title} {task}", {})[name] = points
+                    methods[name] = seeds[0].result["method"]
         for own in by_variant(runs):
             for key, points in by_setting(own).items():
                 name = _named(own[0].result["title"], own[0], backbones)
                 settings.setdefault(f"{title}: {key}", {})[name] = points
+                methods[name] = own[0].result["method"]
     figures = {}
     if curves:
-        figures["curves"] = _plot(curves, "target accuracy", "step")
+        figures["curves"] = _plot(curves, methods, "target accuracy", "step")
     if settings:
-        figures["settings"] = _plot(settings, "mean result on the target", None)
+        figures["settings"] = _plot(settings, methods, "mean result on the target", None)
     return figures
 
 
@@ -50,7 +68,16 @@ def mean_curve(seeds: Row) -> Points:
     logs = [files for run in seeds if (files := RunFiles(run.folder)).metrics.exists()]
     curves = [dict(zip(*log.curves().get("target_accuracy", ()), strict=True)) for log in logs]
     steps = sorted(set.intersection(*map(set, curves))) if curves else []
-    return [(step, statistics.fmean(curve[step] for curve in curves)) for step in steps]
+    by_step = {step: [curve[step] for curve in curves] for step in steps}
+    spread = statistics.stdev if len(curves) > 1 else statistics.pstdev
+    return [(step, statistics.fmean(own), spread(own)) for step, own in by_step.items()]
+
+
+def colour_of(method: str) -> Any:
+    """The same in every report. A user's method takes one of the spare ones, by its name."""
+    known = METHODS.split()
+    spare = len(known) + zlib.crc32(method.encode()) % (len(COLOURS) - len(known))
+    return COLOURS[known.index(method) if method in known else spare]
 
 
 def by_setting(runs: Row) -> dict[str, Points]:
@@ -77,31 +104,36 @@ def _named(name: str, run: TabledRun, backbones: set[str]) -> str:
     return f"{name}, {run.described[0]}" if len(backbones) > 1 else name
 
 
-def _plot(content: Panels, ylabel: str, xlabel: str | None) -> Figure:
+def _plot(content: Panels, methods: dict[str, str], ylabel: str, xlabel: str | None) -> Figure:
     """With no `xlabel`, each panel is of a setting, which its title names."""
     titles = sorted(content)[:MAX_PANELS]
     every_name = list(dict.fromkeys(name for lines in content.values() for name in lines))
     names = every_name[:MAX_LINES]
     styles: dict[str, dict[str, Any]] = {
-        name: {"color": f"C{number % 10}", "ls": DASHES[number // 10], "marker": "."}
-        for number, name in enumerate(names)
+        name: {"color": colour, "ls": DASHES[number % 4], "marker": MARKERS[number // 4]}
+        for colour, own in grouped(names, lambda name: tuple(colour_of(methods[name]))).items()
+        for number, name in enumerate(own)
     }
     figure, panels = panels_in_grid(len(titles), 3, (4.2, 2.9))
     if len(titles) < len(content) or len(names) < len(every_name):
         figure.suptitle(f"Only the first {MAX_PANELS} panels and {MAX_LINES} lines are shown")
     for panel, title in zip(panels, titles, strict=True):
         lines = {name: points for name, points in content[title].items() if name in styles}
-        values = [x for points in content[title].values() for x, _ in points]
+        values = [x for points in content[title].values() for x, *_ in points]
         are_numbers = all(type(x) in (int, float) for x in values)
         for name, points in lines.items():
-            xs = [x if are_numbers else plain(str(x)) for x, _ in points]
-            panel.plot(xs, [y for _, y in points], lw=1.1, **styles[name])
+            given, means, *spread = zip(*points, strict=True)
+            xs = [x if are_numbers else plain(str(x)) for x in given]
+            panel.plot(xs, means, lw=1.1, **styles[name])
+            if spread and any(spread[0]):
+                band = np.subtract(means, *spread), np.add(means, *spread)
+                panel.fill_between(xs, *band, color=styles[name]["color"], alpha=0.18, lw=0)
         if not xlabel and are_numbers and 0 < 10 * min(values) <= max(values):
             panel.set_xscale("log")
         panel.set(xlabel=xlabel, ylabel=ylabel)
         panel.set_title(plain(title, 56), fontsize=9)
         panel.yaxis.set(major_formatter=PercentFormatter(1), major_locator=MaxNLocator(5))
-    handles = [Line2D([], [], **style) for style in styles.values()]
+    handles = [Line2D([], [], **styles[name]) for name in names]
     labels, columns = [plain(name, 64) for name in names], min(len(titles), 2)
     figure.set_figheight(figure.get_figheight() + 0.2 * (len(names) / columns + 1))
     figure.legend(

@@ -105,7 +105,7 @@ def _by_task(title: str, lines: list[Line], choose: str | None) -> Table:
         )
     header = ["Method", "Backbone", "Selection", "Seeds", *columns]
     header += ["Mean", "Gain", "Gain interval", "Oracle mean"]
-    return Table(f"{title}: {MEASURES[measure]} (%)", header, rows, _note(choose))
+    return Table(f"{title}: {MEASURES[measure]} (%)", header, rows, _note(choose), tuple(columns))
 
 
 def _by_class(lines: list[Line], published: bool, choose: str | None) -> Table:

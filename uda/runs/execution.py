@@ -46,6 +46,7 @@ def execute(learner: Learner, figures: Figures | None = None) -> None:
     job, settings, folder = learner.job, learner.job.settings, learner.job.folder
     begun, is_first = folder.resume_point(settings.ckpt_path), rank() == 0
     log.info(f"{'Resuming' if begun else learner.doing} in {folder.path}")
+    job.started -= begun.seconds if begun else 0
     if is_first:
         folder.begin(settings.stored())
     with _loggers(learner, begun, figures) as loggers:

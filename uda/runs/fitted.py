@@ -22,9 +22,9 @@ OutputsFor = Callable[[str], Outputs]
 class Fitted:
     """`source` holds the model's outputs on some of the source, and their labels.
 
-    `comparison` gives source only's scores and target classes [n]. `review` are the target's rows to
-    ask about. `columns` [n] join predictions.csv, and `diagnosed` is what the method diagnoses.
-    `logged` are the rows of metrics.csv by step.
+    `comparison` gives source only's scores and target classes [n]. `review` are the target's rows
+    to ask about. `columns` [n] join predictions.csv, and `diagnosed` is what the method diagnoses.
+    `logged` are the rows of metrics.csv by step. It was to take `steps`, whenever it stopped.
     """
 
     model: SavedModel

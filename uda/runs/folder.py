@@ -34,6 +34,7 @@ class Begun(NamedTuple):
     embedding: Embedding
     precision: str
     logged: dict[int, dict[str, float]]
+    seconds: float
 
 
 class RunFolder(RunFiles):
@@ -69,7 +70,8 @@ class RunFolder(RunFiles):
             checkpoint["hyper_parameters"]["backbone"],
             checkpoint["callbacks"]["History"],
         )
-        return Begun(path, spec, checkpoint["embedding"], checkpoint["precision"], logged["rows"])
+        how, seconds = (checkpoint["embedding"], checkpoint["precision"]), checkpoint.get("seconds")
+        return Begun(path, spec, *how, logged["rows"], seconds or 0)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

@@ -115,6 +115,8 @@ def comparable(
     config = run.read_config() if upgrade.has_other_defaults(stored) and run.config.exists() else {}
     if version < 3 or (version == 3 and "recipe" in stored.keys() & today.keys()):
         unrecorded.append("recipe")
+    if version < 4:
+        unrecorded += ["trainer.max_time", "trainer.callbacks.code"]
     if version == 1:
         unrecorded += ["method._target_", "method.code", "embedding"]
     then, now = (

@@ -11,6 +11,7 @@ from uda.data.domain import Task
 from uda.errors import UdaError
 from uda.ranks import rank
 from uda.runs.config.settings import Settings
+from uda.runs.legacy import named_run
 from uda.runs.lookup import find_run
 from uda.runs.repair import follow_moved_images, is_whole, set_damage_aside
 from uda.storage.run_files import RunFiles
@@ -54,6 +55,11 @@ def start_or_resume(
     if is_whole(folder, settings.save_model):
         if is_first:
             follow_moved_images(folder, task.target, settings.stored())
+            is_open = folder.wandb_id.exists() and not folder.wandb_closed.exists()
+            if is_open and settings.logger.name == "wandb" and not named_run(folder.path, None):
+                from uda.runs.tracking import close_again
+
+                close_again(found, figures)
         return Run(folder.path, skipped=True)
     if settings.embedding == "int8" and not folder.has_begun:
         raise UdaError("embedding=int8 can move the accuracy by many points. Leave it out.")

@@ -15,8 +15,9 @@ from uda.messages import log
 from uda.runs.config.groups import LoggerSettings
 from uda.runs.config.identity import settings_used, short_hash
 from uda.runs.execution import Figures
-from uda.runs.job import Job
+from uda.runs.lookup import Found
 from uda.storage.atomic import encode, write_atomically
+from uda.storage.run_files import RunFiles
 
 CONNECT_SECONDS = 30
 FINISH_SECONDS = 60  # A third of the notice that the Slurm launcher asks for before a requeue.
@@ -73,10 +74,12 @@ class Tracker(Logger):
                 {f"result/{name}": v for name, v in numbers.items() if isinstance(v, float)}
             )
 
-    def close(self, succeeded: bool) -> None:
+    def close(self, succeeded: bool) -> bool:
+        """Returns whether W&B has all that was logged."""
         if self._run is not None:
             with self._guard():
                 self._run.finish(exit_code=0 if succeeded else 1)
+        return not self._failed
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -84,12 +87,12 @@ class Tracker(Logger):
             yield
         except Exception as error:
             self._failed = True
-            log.warning(f"W&B failed ({error}). Training goes on, and logs to metrics.csv.")
+            log.warning(f"W&B failed ({error}). The run goes on, and logs to metrics.csv.")
 
 
 @contextmanager
 def tracking(
-    job: Job, title: str, logged: Mapping[int, Mapping[str, float]], figures: Figures | None
+    job: Found, title: str, logged: Mapping[int, Mapping[str, float]], figures: Figures | None
 ) -> Iterator[list[Logger]]:
     """Closes the logger however the job ends, or the next job of a sweep would log into it.
 
@@ -103,7 +106,7 @@ def tracking(
     shared = short_hash(settings_used(job.folder.identity, {}) | {"seed": None})
     variant, folder = f"{title}, {job.settings.backbone.label}, {shared}", job.folder.path
     config = job.settings.stored() | {"task": job.name, "title": title, "variant": variant}
-    tracker, closed = Tracker(job.settings.logger, folder, config), folder / "wandb_closed"
+    tracker, closed = Tracker(job.settings.logger, folder, config), job.folder.wandb_closed
     succeeded = False
     try:
         if not closed.exists():
@@ -114,9 +117,19 @@ def tracking(
         tracker.summarise(job.folder.read_result(), figures)
         succeeded = True
     finally:
-        tracker.close(succeeded)
-        with suppress(OSError):
-            closed.touch()
+        if tracker.close(succeeded):
+            with suppress(OSError):
+                closed.touch()
+
+
+def close_again(found: Found, figures: Figures | None) -> None:
+    """For a finished run that was killed, or timed out, before W&B had all of it."""
+    rows: dict[int, dict[str, float]] = {}
+    for name, curve in found.folder.curves().items():
+        for step, value in zip(*curve, strict=True):
+            rows.setdefault(step, {})[name] = value
+    with tracking(found, found.folder.read_result()["title"], dict(sorted(rows.items())), figures):
+        log.info("W&B had not been given all of this run, so it is sent again.")
 
 
 def _tensorboard(folder: Path, logged: Mapping[int, Mapping[str, float]]) -> Logger:
@@ -132,7 +145,7 @@ def _tensorboard(folder: Path, logged: Mapping[int, Mapping[str, float]]) -> Log
 def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> Any:
     import wandb
 
-    id_file = folder / "wandb_id"
+    id_file = RunFiles(folder).wandb_id
     if not id_file.exists():
         write_atomically(id_file, uuid.uuid4().hex[:16])
 
@@ -140,7 +153,7 @@ def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> A
         return wandb.init(
             mode=mode,
             id=id_file.read_text().strip(),
-            resume="allow" if mode == "online" else None,
+            resume="allow",
             dir=folder,
             project=chosen.project,
             entity=chosen.entity,
@@ -154,6 +167,7 @@ def _start(chosen: LoggerSettings, folder: Path, config: Mapping[str, Any]) -> A
                 console="off",
                 init_timeout=CONNECT_SECONDS,
                 finish_timeout=FINISH_SECONDS,
+                finish_timeout_raises=True,
                 **PRIVATE,
             ),
         )

@@ -34,6 +34,7 @@ class RunFiles:
         self.audit, self.audit_result = path / "audit.csv", path / "audit.json"
         self.suspects, self.asked = path / "suspects.csv", path / "asked.json"
         self.answers, self.contents = path / "answers.jsonl", path / "predictions.hashes"
+        self.wandb_id, self.wandb_closed = path / "wandb_id", path / "wandb_closed"
         self.page_state, self.forms_seen = path / "review.json", path / ".forms.json"
 
     @classmethod

@@ -3,6 +3,7 @@ defaults:
   - submitit_slurm
   - _self_
 
+name: uda_${experiment_name}
 timeout_min: 720
 cpus_per_task: 8
 mem_gb: 32

@@ -25,7 +25,7 @@ _ITEM = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+?)\s*(?:,|$)""",
 READING_SETTING = re.compile(rf"dataset\.(lists\.\w+\.\w+|{'|'.join(SharedOptions.model_fields)})")
 # Settings that no file has to list: any argument of Lightning's, and those that every method takes.
 OPEN_SETTING = re.compile(
-    r"trainer\..*|(dataset\.augment|method\.terms)(\..*)?"
+    r"(trainer|callbacks)\..*|(dataset\.augment|method\.terms)(\..*)?"
     r"|method\.(optimizer|lr|weight_decay|lr_schedule|lr_warmup)"
 )
 PATH_FLAGS = ("--config-path", "-cp", "--config-dir", "-cd")

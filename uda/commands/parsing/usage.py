@@ -109,6 +109,7 @@ For a folder of runs: their table beside the published figures, also written as 
 results.csv and results.tex. For one run's folder: its figures and report.html.
 
   output=DIR              where to write; by default RUNS_DIR
+  format=png              or pdf or svg, for the figures
   published=true          false leaves out the published rows
   choose=SCORE            one row a method, at the settings that a label-free score picks
   tsne=TASK               also draw this task's features, one column per method""",

@@ -10,6 +10,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from uda.commands.console import configure_console, print_error
+from uda.commands.processes.cluster import end_job_together, requeueing, stop_on_signals
 from uda.commands.processes.parallel import Worker
 from uda.commands.processes.sweep import record_outcome
 from uda.commands.processes.tuning import import_for_good, tune_process
@@ -17,7 +18,7 @@ from uda.errors import Stopped, UdaError
 from uda.ranks import rank
 from uda.reports.summary import verdict_lines
 from uda.runs.config.compose import resolved
-from uda.signals import handle
+from uda.signals import TIME_UP
 
 if TYPE_CHECKING:
     from uda.data import Task
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 def run_job(config: DictConfig) -> float | None:
     """Returns the `objective`. In a sweep a failure is recorded, and the next job goes ahead."""
     configure_console()
+    if HydraConfig.get().launcher._target_.startswith("hydra_plugins.hydra_submitit"):
+        with requeueing(signal.getsignal(signal.SIGUSR2)):
+            return _run_job(config, has_next_job=False)
     if not (worker := Worker.here()):
         return _run_job(config)
     with worker.on_a_job():
@@ -36,28 +40,29 @@ def run_job(config: DictConfig) -> float | None:
     return None
 
 
-def _run_job(config: DictConfig) -> float | None:
-    in_sweep = HydraConfig.get().mode == RunMode.MULTIRUN
+def _run_job(config: DictConfig, has_next_job: bool = True) -> float | None:
+    """Where the process `has_next_job`, the ranks start that together."""
+    in_sweep, run = HydraConfig.get().mode == RunMode.MULTIRUN, None
     if in_sweep:
         record_outcome("stopped", "The same command resumes it.")
     try:
         run = _train(resolved(config))
     except Stopped as stop:
-        if stop.signal_number == getattr(signal, "SIGUSR2", None):
-            _requeue()
-        raise
+        if not (in_sweep and stop.signal_number == TIME_UP):  # The limit is each job's own.
+            raise
     except Exception as error:
         print_error(error) if isinstance(error, UdaError) else traceback.print_exc()
         if not in_sweep:
             sys.exit(1)
         record_outcome("failed", (str(error) or type(error).__name__).splitlines()[0])
-        return None
-    if rank() == 0:
+    if run and rank() == 0:
         # One write, so that jobs side by side do not mix their lines.
         sys.stdout.write(describe(run, config.get("estimate") or config.get("report")) + "\n")
-    if in_sweep:
+    if run and in_sweep:
         record_outcome("skipped" if run.skipped else "finished", str(run.folder))
-    return run.result.get(config.get("objective", "")) if rank() == 0 else None
+    if in_sweep and has_next_job:
+        end_job_together(HydraConfig.get().job.num, has_failed=not run)
+    return run.result.get(config.get("objective", "")) if run and rank() == 0 else None
 
 
 def describe(run: "Run", with_verdict: bool) -> str:
@@ -88,14 +93,12 @@ def _train(config: dict[str, Any]) -> "Run":
     from uda.runs.config.settle import settle
     from uda.runs.devices import place
 
+    stop_on_signals()
     settings = settle(config)
     if settings.trainer.devices != 1 and (placement := place(settings.trainer)).needs_processes:
         return import_for_good("uda.commands.processes.ranks").train_on_ranks(
             config, placement.processes
         )
-    # Outside training there is nothing to save, but a sweep and a tracker still have to close.
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        handle(_stop, [signal.SIGTERM])
     return import_for_good("uda.api").run(settings, before_work=_prepare_the_process)
 
 
@@ -103,13 +106,3 @@ def _prepare_the_process(settings: "Settings", task: "Task") -> None:
     tune_process()
     if worker := Worker.here():
         worker.make_room(settings, sum(map(len, task.splits.values())))
-
-
-def _stop(number: int) -> None:
-    raise Stopped(number)
-
-
-def _requeue() -> None:
-    """Now that the run has saved, let submitit's handler put the job back in the queue."""
-    if callable(handler := signal.getsignal(signal.SIGUSR2)):
-        handler(signal.SIGUSR2, None)

@@ -18,7 +18,7 @@ import torch
 
 from uda.errors import Stopped, UdaError
 from uda.runs.run import Run
-from uda.signals import STOP_SIGNALS, on_stop_signals, pass_on
+from uda.signals import STOP_SIGNALS, TIME_UP, on_stop_signals, pass_on
 from uda.storage.atomic import write_atomically
 
 # How long the first rank may take to close its files and W&B run after another has left.
@@ -40,7 +40,7 @@ def on_ranks(job: dict[str, Any], count: int) -> Any:
             raise Stopped(received[0])
         if (mailbox / "error.json").exists():
             raise UdaError(json.loads((mailbox / "error.json").read_bytes()))
-        if stops := [code - 128 for code in codes if code - 128 in STOP_SIGNALS]:
+        if stops := [code - 128 for code in codes if code - 128 in (*STOP_SIGNALS, TIME_UP)]:
             raise Stopped(stops[0])
         if any(codes):
             raise UdaError(

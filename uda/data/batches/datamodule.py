@@ -22,15 +22,18 @@ from uda.data.batches.batch import (
     TargetBatch,
     Views,
 )
-from uda.data.batches.inputs import Inputs, Pixels
-from uda.data.batches.loader import StepLoader
+from uda.data.batches.inputs import Features, Inputs, Pixels
+from uda.data.batches.loader import InOrder, StepLoader
 from uda.data.batches.sampler import StepSampler, hold_out
 from uda.data.batches.splits import Split, class_numbers
 from uda.data.batches.transforms import Preprocessing
-from uda.data.domain import Domain, Sample
+from uda.data.checks import check_images
+from uda.data.domain import Domain, Sample, Task
 from uda.data.labels.classes import class_names
+from uda.data.readers.feature_files import feature_width, stacked
 from uda.errors import UdaError
 from uda.functional.distributed import world
+from uda.functional.schedules import chosen_seed
 from uda.messages import log
 from uda.storage.cache_space import CacheSpace
 
@@ -42,13 +45,16 @@ class PairedDataModule(LightningDataModule):
     """Full batches of `batch_size` images from each domain, however unequal their sizes.
 
     An epoch is `steps_per_epoch` steps, by default one pass over the `epoch_over` domain.
-    With `features`, such as a `Embedder`, batches hold backbone features in place of images.
-    Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
+    With feature files, or `features` such as an `Embedder`, batches hold features in place of
+    images. Otherwise images are decoded once into `cache_dir`, or at every use if there is none.
     `splits` holds `target`, and whichever of `source`, `source_validation`, `target_test` and
     `target_labelled` exist. `streams` says which are served, with the views of each image; a
     method sets it. `classes` are by default the source's; `has_unknown` says that the last is for
     images of no other. `augment`, such as a torchvision v2 transform, is drawn afresh for each
     training image at each step, before the crop and flip.
+
+    `validate` takes the hold-out and `test` the test set, and either the target if there is none.
+    `predict` takes the target. `seed` is by default that of `seed_everything`.
     """
 
     def __init__(
@@ -68,7 +74,7 @@ class PairedDataModule(LightningDataModule):
         flip: bool = True,
         augment: Augmentation | None = None,
         holdout: float = 0.0,
-        seed: int = 0,
+        seed: int | None = None,
         features: Callable[[Sequence[Sample]], Inputs] | None = None,
         cache_dir: Path | None = None,
         cache_limit_gb: float = 50.0,
@@ -82,7 +88,11 @@ class PairedDataModule(LightningDataModule):
         if not (names := classes or (source and class_names(source))):
             raise UdaError("With no source, the classes must be given.")
         self.classes, self.has_unknown = list(names), has_unknown
-        self.decoding = target.decoding
+        task, seed = Task(source, target, target_test, target_labelled), chosen_seed(seed)
+        if not (features or target.is_checked):
+            task = check_images(task, cache_dir, decoding=target.decoding)
+        self.feature_width = 0 if features else feature_width(task)
+        self.decoding = task.target.decoding
         self._loader: StepLoader | None = None
         self._served = 0
         self.streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
@@ -93,27 +103,54 @@ class PairedDataModule(LightningDataModule):
         space = CacheSpace(cache_dir, cache_limit_gb) if cache_dir else None
 
         def split(domain: Domain) -> Split:
+            inputs: Inputs
             if features:
-                return Split(domain, features(domain.samples), class_numbers(domain, self.classes))
-            pixels = Pixels(domain.samples, preprocessing)
-            if space:
-                pixels.cache(space)
-            return Split(domain, pixels, class_numbers(domain, self.classes))
+                inputs = features(domain.samples)
+            elif self.feature_width:
+                inputs = Features(torch.from_numpy(stacked(domain.samples)))
+            else:
+                inputs = Pixels(domain.samples, preprocessing)
+                if space:
+                    inputs.cache(space)
+            return Split(domain, inputs, class_numbers(domain, self.classes))
 
-        domains = {
-            "source": source,
-            "target": target,
-            "target_test": target_test,
-            "target_labelled": target_labelled,
-        }
-        if source:
+        domains = task.splits
+        if source := task.source:
             held = hold_out(class_numbers(source, self.classes).numpy(), holdout, seed)
             domains["source"] = source.subset(np.flatnonzero(~held))
             domains["source_validation"] = source.subset(np.flatnonzero(held))
         self.splits = {name: split(domain) for name, domain in domains.items() if domain}
-        sizes = len(domains["source"] or target), len(target)
+        sizes = len(domains.get("source", target)), len(target)
         images = max(sizes) if epoch_over == "larger" else min(sizes)
-        self.steps_per_epoch = steps_per_epoch or math.ceil(images / batch_size)
+        self._epoch = self.steps_per_epoch = steps_per_epoch or math.ceil(images / batch_size)
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and (trainer := self.trainer):
+            limit, per_step = trainer.limit_train_batches, trainer.accumulate_grad_batches
+            self.steps_per_epoch = self.steps_within(limit, per_step)
+
+    def steps_within(self, limit: float, per_step: int) -> int:
+        """An epoch's steps under Lightning's `limit_train_batches`, a count or a share."""
+        batches = self._epoch * per_step
+        batches = min(batches, limit if isinstance(limit, int) else int(limit * batches))
+        if not batches or batches % per_step:
+            raise UdaError(
+                f"limit_train_batches={limit} leaves {batches} batches an epoch, and a step takes "
+                f"{per_step}. Choose a multiple of that."
+            )
+        return batches // per_step
+
+    def val_dataloader(self) -> InOrder:
+        return self._in_order("source_validation")
+
+    def test_dataloader(self) -> InOrder:
+        return self._in_order("target_test")
+
+    def predict_dataloader(self) -> InOrder:
+        return self._in_order("target")
+
+    def _in_order(self, name: str) -> InOrder:
+        return InOrder(self.splits.get(name) or self.splits["target"], self.batch_size)
 
     def train_dataloader(self) -> Iterable[dict[Stream, Stored]]:
         rank, ranks = world()
@@ -133,7 +170,7 @@ class PairedDataModule(LightningDataModule):
         trainer = self.trainer
         per_step = trainer.accumulate_grad_batches if trainer else 1
         steps = StepSampler(
-            self.steps_per_epoch * per_step,
+            self._epoch * per_step,
             lambda: trainer.global_step * per_step if trainer else 0,
         )
         self._loader, self._served = StepLoader(batches, steps, self.num_workers, self._gpu), 0
@@ -149,8 +186,11 @@ class PairedDataModule(LightningDataModule):
         self.teardown("fit")
 
     def on_after_batch_transfer(
-        self, batch: Mapping[Stream, Stored], dataloader_idx: int = 0
-    ) -> PairedBatch | LabelledBatch:
+        self, batch: Mapping[Stream, Stored] | SourceBatch, dataloader_idx: int = 0
+    ) -> PairedBatch | LabelledBatch | SourceBatch:
+        if not isinstance(batch, Mapping):
+            return batch
+
         def finish(name: Stream, kind: type) -> Any:
             if name not in batch:
                 return None

@@ -1,4 +1,4 @@
-"""The loader of training batches, and the lives of its workers."""
+"""The loaders of batches, and the lives of their workers."""
 
 import multiprocessing
 import os
@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.data import DataLoader
 
-from uda.data.batches.batch import StepBatches, Stored, Stream
+from uda.data.batches.batch import SourceBatch, StepBatches, Stored, Stream
 from uda.data.batches.sampler import StepSampler
+from uda.data.batches.splits import Split
 from uda.errors import UdaError
+from uda.signals import STOP_SIGNALS
 
 T = TypeVar("T")
 
@@ -62,6 +64,21 @@ class StepLoader:
         """The trainer's step count is the only position there is."""
 
 
+class InOrder:
+    """A whole split as it is evaluated, with −1 for no label. Every rank gets all of it."""
+
+    def __init__(self, split: Split, batch_size: int) -> None:
+        self._split, self._batches = split, torch.arange(len(split.labels)).split(batch_size)
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[SourceBatch]:
+        _, inputs, labels = self._split
+        for rows in self._batches:
+            yield SourceBatch(inputs.finish(inputs.read(rows.tolist())), labels[rows])
+
+
 def one_ahead(items: Iterator[T], prepare_thread: Callable[[], object]) -> Iterator[T]:
     with ThreadPoolExecutor(1, initializer=prepare_thread) as thread:
         coming = thread.submit(next, items, None)
@@ -88,8 +105,8 @@ def _as_is(batch: Any) -> Any:
 
 def _follow_the_parent(worker: int) -> None:
     # A signal sent to the whole process group must not kill workers before the run has saved.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -37,17 +37,18 @@ def known_facts(decoding: Decoding, cache_dir: Path) -> RowCache:
     return RowCache(folder, (len(Facts._fields),), np.float64)
 
 
-def inspect_images(domain: Domain, decoding: Decoding, cache_dir: Path) -> list[Facts | Fault]:
-    """A file is decoded for this once in its life."""
-    known, found = known_facts(decoding, cache_dir), list[Facts | Fault]()
+def inspect_images(
+    domain: Domain, decoding: Decoding, cache_dir: Path | None
+) -> list[Facts | Fault]:
+    """With a `cache_dir`, a file is decoded for this once in its life."""
+    known, found = known_facts(decoding, cache_dir) if cache_dir else None, list[Facts | Fault]()
     with progress_bar(f"Checking {domain.name}", len(domain)) as bar:
         for start in range(0, len(domain), SHARD_ROWS):
             samples = domain.samples[start : start + SHARD_ROWS]
             found += map_in_threads(partial(_inspect, decoding=decoding, known=known), samples)
             pairs = zip(samples, found[start:], strict=True)
-            if new := [
-                (s, f) for s, f in pairs if isinstance(f, Facts) and not s.load and s not in known
-            ]:
+            new = [(s, f) for s, f in pairs if isinstance(f, Facts) and not s.load]
+            if known is not None and (new := [(s, f) for s, f in new if s not in known]):
                 with suppress(UdaError):  # They only save time, so a read-only cache will do.
                     known.write([s for s, _ in new], np.array([facts for _, facts in new]))
             bar.update(len(samples))
@@ -64,7 +65,7 @@ def decoded_as(domain: Domain, facts: Sequence[Facts], decoding: Decoding, keep:
         chosen = fitted(decoding, own_facts, domain.name, keep)
         notes += notes_on(chosen, own_facts, domain.name)
         samples += map(partial(with_decoding, decoding=chosen), own, own_facts)
-    return replace(domain, samples=samples, notes=tuple(notes), decoding=chosen)
+    return replace(domain, samples=samples, notes=tuple(notes), decoding=chosen, is_checked=True)
 
 
 def for_new_images(decoding: Decoding, some: Sequence[Sample], keep: bool) -> Decoding:
@@ -109,9 +110,9 @@ def name_unreadable(faults: Sequence[str], is_allowed: bool) -> None:
     log.warning(f"Left out {images}")
 
 
-def _inspect(sample: Sample, decoding: Decoding, known: RowCache) -> Facts | Fault:
+def _inspect(sample: Sample, decoding: Decoding, known: RowCache | None) -> Facts | Fault:
     try:
-        if not sample.load and (row := known.read(sample)) is not None:
+        if known is not None and not sample.load and (row := known.read(sample)) is not None:
             return Facts(*row.tolist())
         return facts_of(sample, decoding)
     except NeedsBands as error:

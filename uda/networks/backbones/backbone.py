@@ -78,9 +78,8 @@ class Backbone(nn.Module):
         """
         try:
             file = Path(os.path.abspath(weights)) if weights else None
-            built = build(
-                library, name, pretrained and not weights, file, like and like["origin"]["config"]
-            )
+            earlier = like and like["origin"]["config"]
+            built = build(library, name, pretrained and not weights, file, earlier, image_size)
         except UdaError as error:
             raise UdaError(re.sub(r"backbone(?=\.(name|weights))", setting, str(error))) from error
         origin = {"library": library, "name": name, "config": built.config}

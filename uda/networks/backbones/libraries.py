@@ -1,6 +1,7 @@
 """Networks without their classifiers, from torchvision, timm, Hugging Face or an import path."""
 
 import pkgutil
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -42,6 +43,7 @@ def build(
     download: bool,
     weights: Path | None = None,
     like: Mapping[str, Any] | None = None,
+    size: int | None = None,
 ) -> Built:
     """`like` is the `config` of an earlier build, whose way of taking features this one keeps."""
     like = like or {}
@@ -51,7 +53,7 @@ def build(
         case "torchvision":
             built = _torchvision(name, download, rescales=like.get("transform_input", True))
         case "timm":
-            built = _timm(name, download)
+            built = _timm(name, download, like.get("img_size", size))
         case "python":
             built = Built(import_subclass(name, nn.Module, "backbone.name")())
         case _:
@@ -60,7 +62,9 @@ def build(
             )
     if weights:  # Its classifier, if any, is passed over.
         try:
-            missing = built.network.load_state_dict(read_weights(weights), False).missing_keys
+            state = read_weights(weights)
+            state = _resized(state, built.network) if library == "timm" else state
+            missing = built.network.load_state_dict(state, False).missing_keys
         except RuntimeError as error:
             raise not_of_this_backbone(weights, error) from error
         require_all(missing, weights)
@@ -141,7 +145,8 @@ def _without_side_classifiers(_: nn.Module, state: dict[str, Any], prefix: str, 
         del state[name]
 
 
-def _timm(name: str, download: bool) -> Built:
+def _timm(name: str, download: bool, size: int | None) -> Built:
+    """A transformer that is built for one size of image is built for `size`."""
     import timm
 
     if ":" not in name:
@@ -150,12 +155,22 @@ def _timm(name: str, download: bool) -> Built:
     repository = name.partition(":")[2] or getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
     pinned = {"hf_hub_id": f"{repository}@{PINNED[repository]}"} if repository in PINNED else None
 
+    own = None if ":" in name else timm.get_pretrained_cfg(name)
+    is_other = size and own and own.fixed_input_size and own.input_size[-1] != size
+    config = {"img_size": size} if is_other else {}
+
     def load() -> nn.Module:
-        return timm.create_model(name, download, pretrained_cfg_overlay=pinned, num_classes=0)
+        return timm.create_model(name, download, None, pinned, num_classes=0, **config)
 
     network = from_hub(load, f"timm's {name}", repository if download or ":" in name else None)
     settings = timm.data.resolve_model_data_config(network)
-    return Built(network, tuple(settings["mean"]), tuple(settings["std"]))
+    return Built(network, tuple(settings["mean"]), tuple(settings["std"]), config or None)
+
+
+def _resized(state: State, network: nn.Module) -> State:
+    """With the positions interpolated, as the network's own module does for a download."""
+    convert = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
+    return convert(state, network) if convert else state
 
 
 def _require_known(name: str, known: Iterable[str], library: str) -> None:

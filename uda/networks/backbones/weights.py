@@ -1,9 +1,10 @@
 """Getting pretrained weights: from a download that may fail, or from a local file."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors.torch import load_file
@@ -14,6 +15,8 @@ from uda.errors import UdaError
 State = dict[str, Tensor]
 T = TypeVar("T")
 LIBRARIES = "torch", "torchvision", "timm", "transformers"
+HOLDERS = "state_dict", "model_state_dict", "model"
+WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")  # Of DataParallel, DDP and torch.compile.
 
 # The revisions on Hugging Face with which the shipped backbones were measured.
 PINNED = {
@@ -23,17 +26,20 @@ PINNED = {
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
     "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+    "timm/vit_base_patch16_224.augreg2_in21k_ft_in1k": "063c6c38a5d8510b2e57df480445e94b231dad2c",
 }
 
 
 def read_weights(path: Path) -> State:
-    """A safetensors file, or a state dict that torch saved."""
+    """A safetensors file, or a state dict that torch saved, perhaps inside a checkpoint."""
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"  # The hub's cache keeps no extensions.
-        return dict(
+        state: Any = (
             load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
         )
+        state = next((state[key] for key in HOLDERS if isinstance(state.get(key), dict)), state)
+        return {WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
     except Exception as error:
         raise not_of_this_backbone(path, error) from error
 

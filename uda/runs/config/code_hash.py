@@ -23,6 +23,20 @@ def code_hash(code: Callable[..., Any]) -> str:
     return hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:16]
 
 
+def own_functions(code: Callable[..., Any]) -> Iterator[ast.AST]:
+    """The functions that `code_hash` covers, parsed. One without a source stands as a write."""
+    if not is_installed(code):
+        for piece in _pieces(code, code.__module__.partition(".")[0], set()):
+            if piece.startswith(("def ", "@", "(b")):
+                yield ast.parse("setattr()" if piece.startswith("(") else piece)
+
+
+def is_installed(code: Any) -> bool:
+    """Whether it is Python's, torch's, Lightning's or uda's."""
+    top = code.__module__.partition(".")[0]
+    return top in ("uda", "torch", "lightning") or top in sys.stdlib_module_names
+
+
 def _pieces(item: Any, package: str, seen: set[int]) -> Iterator[str]:
     item = item.fget if isinstance(item, property) else item
     item = inspect.unwrap(item)

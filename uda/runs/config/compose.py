@@ -21,7 +21,7 @@ from yaml import YAMLError
 from uda.errors import UdaError
 from uda.runs.config.own_files import own_files_first
 
-GROUPS = ("method", "dataset", "backbone", "trainer", "logger", "experiment")
+GROUPS = ("method", "dataset", "backbone", "trainer", "callbacks", "logger", "experiment")
 NAMING = {"method", "method._target_", "backbone", "backbone.name"}
 
 
@@ -40,7 +40,8 @@ def adapting_defaults(typed: Collection[str]) -> dict[str, str]:
 
 def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -> DictConfig:
     """What `uda train key=value ...` composes. Values are taken as they are, never parsed."""
-    overrides = [f"{key}={quoted(settings[key])}" for key in GROUPS if settings.get(key)]
+    chosen = [key for key in GROUPS if not isinstance(settings.get(key, {}), dict)]
+    overrides = [f"{key}={quoted(settings[key])}" for key in chosen if settings[key]]
     if config_dir is not None:
         if not os.path.isdir(config_dir):
             raise UdaError(f"{config_dir} is not a folder of configs.")
@@ -55,7 +56,7 @@ def compose(settings: Mapping[str, Any], config_dir: str | Path | None = None) -
         OmegaConf.set_struct(config, False)  # `Settings` names a key that does not exist.
         with flag_override(config, "allow_objects", True):
             for key, value in settings.items():
-                if key not in GROUPS:
+                if key not in chosen:
                     OmegaConf.update(config, key, escaped(value))
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise UdaError(in_short(error)) from error
@@ -117,12 +118,14 @@ def _apart_from_the_caller() -> Iterator[None]:
 def _from_block(key: str, *fallback: Any, _root_: DictConfig) -> Any:
     """`key` from the `adapter`, `frozen`, `scratch` or dataset's block, or else from `default`.
 
-    An experiment may name, as `recipe`, a block that comes before those.
+    A fine-tuned backbone's own block comes before the dataset's, and one that an experiment names
+    as `recipe` before all.
     """
     backbone, blocks = _root_.backbone, _root_.method.get("recipes", {})
     trained = _root_.dataset.name if backbone.pretrained or backbone.weights else "scratch"
     own = "adapter" if backbone.get("adapter") else "frozen" if backbone.frozen else trained
-    for block in (_root_.get("recipe") or own, own, "default"):
+    tuned = backbone.label if own == _root_.dataset.name else own
+    for block in (_root_.get("recipe") or own, tuned, own, "default"):
         if key in blocks.get(block, {}):
             return blocks[block][key]
     if not fallback:

@@ -33,6 +33,7 @@ OBSERVING = (
     *("logger", "profiler", "detect_anomaly", "default_root_dir", "num_sanity_val_steps"),
     *("enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
     *("enable_autolog_hparams", "suggest_integrations", "inference_mode", "benchmark"),
+    "max_time",
 )
 
 

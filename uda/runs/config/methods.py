@@ -7,6 +7,7 @@ from pydantic import Field
 
 from uda.arguments import checked_arguments, keyword_parameters
 from uda.errors import UdaError, nearest
+from uda.runs.config import callbacks
 from uda.runs.config.code_hash import code_hash
 from uda.runs.config.compose import choices
 from uda.runs.config.fields import Group, no_such_setting
@@ -64,6 +65,8 @@ class MethodSettings(Group, extra="allow"):
 
         dataset, is_cached = settings.dataset, settings.backbone.is_cached
         self._check_blocks()
+        for name, config in settings.callbacks.items():
+            callbacks.build(name, config)
         if settings.reads_names:
             raise UdaError(
                 f"method={self.name} cannot read class names. Leave out dataset.classes and "
@@ -112,11 +115,15 @@ class MethodSettings(Group, extra="allow"):
             identity["method._target_"] = f"{cls.__module__}.{cls.__qualname__}"
         if not cls.is_shipped():
             identity["method.code"] = code_hash(cls)
+        if code := callbacks.code_of(settings.trainer.further.get("callbacks")):
+            identity["trainer.callbacks.code"] = code
+        identity |= callbacks.identity_of(settings.callbacks)
         return identity | settings.trainer.changing_the_result
 
     def _check_blocks(self) -> None:
         """A user's own config may read any key of a block, so only a near miss is refused."""
-        blocks = ["default", "frozen", "adapter", "scratch", "short", *choices("dataset")]
+        blocks = ["default", "frozen", "adapter", "scratch", "short"]
+        blocks += [*choices("dataset"), *choices("backbone")]
         keys = [*BLOCK_KEYS, *keyword_parameters(self.cls)]
         for block, values in (self.blocks or {}).items():
             named = [("method.recipes", block, blocks)]
@@ -144,6 +151,8 @@ class RecipeSettings(MethodSettings):
         values = settings.values(*OF_STEPS, "dataset.augment", "ckpt_path")
         asked += [key for key, value in values.items() if value]
         asked += settings.trainer.changing_the_result
+        asked += [f"callbacks.{name}" for name in settings.callbacks]
+        asked += ["trainer.max_time"] * ("max_time" in settings.trainer.further)
         if settings.selection != "last":
             asked.append(f"selection={settings.selection}")
         if not settings.backbone.is_cached:

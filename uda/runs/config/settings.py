@@ -30,6 +30,7 @@ class Settings(Group):
     backbone: BackboneSettings
     trainer: TrainerSettings
     logger: LoggerSettings
+    callbacks: dict[str, dict[str, Any]] = {}
     task: str | None
     seed: Whole
     selection: Selection
@@ -58,6 +59,14 @@ class Settings(Group):
     def _of_its_kind(cls, method: dict[str, Any]) -> MethodSettings:
         kind = RecipeSettings if method.get("name") == "recipe" else MethodSettings
         return kind.model_validate(method)
+
+    @field_validator("callbacks", mode="before")
+    @classmethod
+    def _without_nulls(cls, callbacks: Any) -> Any:
+        given = (callbacks or {}).items()
+        if lacking := [name for name, own in given if own and "_target_" not in own]:
+            raise ValueError(f"callbacks.{lacking[0]}._target_ needs a value")
+        return {name: own for name, own in given if own}
 
     @property
     def cache(self) -> Path:

@@ -32,6 +32,7 @@ class Compilation(Callback):
             pl_module.device.type == "cuda"
             and trainer.world_size == trainer.accumulate_grad_batches == 1
             and type(pl_module).is_shipped()
+            and pl_module.suits_cuda_graphs
         )
         if not (self.asked or can_replay and _pays(pl_module)):
             return

@@ -13,6 +13,7 @@ from uda.callbacks import Evaluation
 from uda.callbacks.checkpoints import Checkpoints
 from uda.callbacks.history import History
 from uda.callbacks.progress import Progress
+from uda.callbacks.refresh import NoRefresh, Refresh
 from uda.callbacks.stopping import StopOnSignal
 from uda.data import PairedDataModule
 from uda.errors import Stopped, UdaError
@@ -21,13 +22,19 @@ from uda.messages import log
 from uda.methods import Method, SourceOnly
 from uda.ranks import rank
 from uda.runs.backbones import build_backbone
+from uda.runs.config.callbacks import build
 from uda.runs.fitted import Fitted
 from uda.runs.folder import Begun
 from uda.runs.job import Job
 from uda.runs.training.compiling import Compilation
 from uda.runs.training.ending import end_training
 from uda.runs.training.recalled_source import recalled_source
-from uda.runs.training.trainer import automatic_precision, build_trainer, quiet_lightning
+from uda.runs.training.trainer import (
+    automatic_precision,
+    build_trainer,
+    quiet_lightning,
+    time_limit,
+)
 
 MANY_CLASSES, MIN_SHOWN_PER_CLASS = 400, 75
 
@@ -50,6 +57,9 @@ class Training:
         torch.manual_seed(derive_seed(seed, "head"))
         self.method = cls(self.backbone, len(job.classes), **arguments, seed=seed)
         self.title, self._random = self.method.title_with_terms, torch.get_rng_state()
+        if refresh := settings.callbacks.get("refresh"):
+            self.title += f" + {refresh['_target_'].rpartition('.')[2]}"
+        self._deadline = job.started + time_limit(settings.trainer)
         if start and not (start.classes == job.classes and self.method.take_head(start.head)):
             log.info(
                 "The model to start from has other classes or layers, so only its backbone is kept."
@@ -108,8 +118,13 @@ class Training:
             seconds=60 * settings.trainer.checkpoint_minutes,
             identity=folder.identity,
             write_log=lambda: None if rank() else folder.write_metrics(history.rows),
+            started=job.started,
+            deadline=self._deadline,
         )
-        callbacks: list[Callback] = [history, evaluation, checkpoints]
+        theirs = {name: build(name, config) for name, config in settings.callbacks.items()}
+        callbacks: list[Callback] = [*theirs.values(), history, evaluation, checkpoints]
+        if "refresh" in theirs and not isinstance(theirs["refresh"], Refresh):
+            callbacks.append(NoRefresh())
         if settings.trainer.compile and not settings.backbone.is_cached:
             callbacks.append(Compilation(asked=settings.trainer.compile is True))
         trainer = self._trainer(data, precision, callbacks, [history, *loggers])
@@ -121,8 +136,8 @@ class Training:
         method.to(job.placement.device)
         method.load_state_dict(evaluation.best_weights, strict=False)
         self.backbone.merge_adapters()
-        steps, fitted = trainer.global_step, end_training(job, method, plain)
-        fitted.steps, fitted.selected_step = steps, evaluation.best_step or steps
+        fitted, selected = end_training(job, method, plain), evaluation.best_step
+        fitted.steps, fitted.selected_step = trainer.max_steps, selected or trainer.global_step
         fitted.logged, fitted.precision = history.rows, trainer.precision
         return fitted
 
@@ -135,7 +150,7 @@ class Training:
         torch.manual_seed(derive_seed(seed, "head"))
         plain = SourceOnly(self.backbone, len(job.classes), seed=seed)
         if not (job.recalled and plain.take_head(job.recalled.head)):
-            self._trainer(data, precision, [StopOnSignal()]).fit(plain, datamodule=data)
+            self._trainer(data, precision, [StopOnSignal()], is_own=False).fit(plain, data)
         return plain.to(job.placement.device)
 
     def _precision(self, begun: Begun | None) -> str:
@@ -157,15 +172,20 @@ class Training:
         precision: str,
         callbacks: Sequence[Callback],
         loggers: Sequence[Logger] = (),
+        is_own: bool = True,
     ) -> Trainer:
+        """The user's callbacks are only for the method that `is_own`."""
+        chosen, apart = self.job.settings.trainer, {"callbacks": None, "enable_checkpointing": None}
         return build_trainer(
-            self.job.settings.trainer,
+            chosen if is_own else chosen.model_copy(update=apart),
             self.job.placement,
-            data.steps_per_epoch,
+            data,
             [*callbacks, Progress()],
             loggers,
             precision=precision,
             trains_backbone=not self.backbone.frozen,
+            is_manual=not self.method.automatic_optimization,
+            folder=self.job.folder.path,
         )
 
     def _warn_if_too_short(self, steps: int) -> None:

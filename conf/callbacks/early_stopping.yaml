@@ -1,0 +1,6 @@
+# Stop once a label-free score has not risen for three epochs.
+early_stopping:
+  _target_: lightning.pytorch.callbacks.EarlyStopping
+  monitor: cluster_ami
+  mode: max
+  patience: 3
