@@ -7,6 +7,7 @@ an answer weighs five images. Accuracy is over all target images, and an answere
 import argparse
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -28,7 +29,8 @@ from recipe_cases import (
     Images,
     text_features,
 )
-from sklearn.linear_model import LogisticRegression
+from recipe_unequal import CUTS, DRAWS, clothes, new_class, rare_rows, thinned
+from recipe_users import BATCH, Row, percent, regressed, saved, taught
 from sklearn.metrics import recall_score, roc_auc_score
 from tabulate import tabulate
 from torch import Tensor
@@ -38,54 +40,21 @@ from uda.inference.likeness import UNLIKE, strangeness
 from uda.recipe.given import Given, Member
 from uda.recipe.learning import Outcome, Study, study
 
-Row = dict[str, Any]
-BATCH = 10
-
-
-def percent(is_so: Tensor) -> float:
-    return 100 * float(is_so.double().mean())
-
-
-def saved(task: Given) -> list[Member]:
-    return [view for view in task.views if view.saved]
-
-
-def taught(studied: Study, truth: Tensor, rounds: int) -> list[tuple[Outcome, Tensor]]:
-    """The outcome and the answers so far, at first and after each batch that is asked for."""
-    answers = torch.full_like(truth, -1)
-    history = [(studied.learn(), answers)]
-    for _ in range(rounds):
-        rows = torch.tensor(history[-1][0].review[:BATCH], dtype=torch.long)
-        answers = answers.index_copy(0, rows, truth[rows])
-        history.append((studied.learn(answers), answers))
-    return history
-
-
-def script(task: Given, truth: Tensor, rounds: int) -> list[float]:
-    view, asked, accuracies = saved(task)[-1], truth[:0], []
-    for _ in range(rounds + 1):
-        rows = torch.cat([view.source, view.target[asked]])
-        weights = np.r_[np.ones(len(view.source)), np.full(len(asked), 5)]
-        model = LogisticRegression(max_iter=1000)
-        model.fit(rows.numpy(), torch.cat([task.labels, truth[asked]]).numpy(), weights)
-        chances = torch.from_numpy(model.predict_proba(view.target.numpy()))
-        accuracies.append(percent((chances.argmax(dim=1) == truth).index_fill(0, asked, True)))
-        first, second = chances.topk(2).values.unbind(dim=1)
-        asked = torch.cat([asked, (first - second).index_fill(0, asked, 2).argsort()[:BATCH]])
-    return accuracies
-
 
 def with_answers(data: Data, case: Case) -> Row:
     task, truth = data.task(*data.pair(case))
     history = taught(study(task), truth, 3)
     ours = [percent((done.predicted == truth) | (answers >= 0)) for done, answers in history]
-    theirs, first = script(task, truth, 3), history[0][0]
+    theirs = [percent(own == truth) for own in regressed(task, truth, 3, is_baseline=False)]
+    first, unasked = history[0][0], history[1][1] < 0
     is_right = first.predicted == truth
     ranking = 100 * roc_auc_score(is_right, first.confidence) if not is_right.all() else None
     done, answers = taught(study(task._replace(set_aside=task.set_aside[:0])), truth, 3)[-1]
     return {
         **{f"{BATCH * n} answers": ours[n] for n in (0, 1, 3)},
         **{f"Script, {BATCH * n}": theirs[n] for n in (0, 1, 3)},
+        "Ten answers' gain on the rest": percent((history[1][0].predicted == truth)[unasked])
+        - percent(is_right[unasked]),
         "Confidence, AUROC": ranking,
         "30, none set aside": percent((done.predicted == truth) | (answers >= 0)),
     }
@@ -235,7 +204,9 @@ def synthetic(data: Data, size: tuple[int, int]) -> Row:
 def table(title: str, measure: Any, data: Data, cases: Iterable[Any]) -> list[Row]:
     rows = [{title: str(case)} | measure(data, case) for case in cases]
     numbers = {name for row in rows for name, value in row.items() if isinstance(value, float)}
-    means = {name: fmean(row[name] for row in rows if row[name] is not None) for name in numbers}
+    means = {
+        name: fmean(row[name] for row in rows if row.get(name) is not None) for name in numbers
+    }
     print(tabulate([*rows, {title: "Mean"} | means], "keys", "github", floatfmt=".1f"), end="\n\n")
     return rows
 
@@ -248,6 +219,10 @@ def audited(data: Data) -> None:
 PARTS = {
     "audits": audited,
     "answers": lambda data: table("Answers", with_answers, data, OPEN),
+    "thin": lambda data: [table(cut, partial(thinned, cut=cut), data, OPEN) for cut in CUTS],
+    "rare_rows": lambda data: table("Seed", rare_rows, data, range(3)),
+    "clothes": lambda data: table("Draw", clothes, data, range(DRAWS)),
+    "new_class": lambda data: table("New class", new_class, data, OPEN),
     "verdicts": verdicts,
     "office": lambda data: table("Office-31", protocols, data, OFFICE),
     "wrong_labels": lambda data: table("A tenth wrong", wrong_labels, data, OPEN),

@@ -16,7 +16,7 @@ from uda.answers.plan import set_aside
 from uda.data import Preprocessing, Sample, read_domain
 from uda.features.class_names import name_features
 from uda.features.embedder import Embedder
-from uda.features.views import views_of
+from uda.features.views import View
 from uda.networks import Backbone
 from uda.networks.backbones.engines import native_embeddings
 from uda.recipe.given import Given, Member
@@ -33,7 +33,9 @@ class Network(NamedTuple):
 DINO = Network("huggingface", "facebook/dinov2-small", 224)
 SIGLIP = Network("huggingface", "google/siglip-base-patch16-224", 224)
 COMMITTEES = {
-    "best": (DINO, SIGLIP),
+    "best": (DINO._replace(size=140), SIGLIP),
+    "full": (DINO, SIGLIP),
+    "small": (DINO._replace(size=140), SIGLIP._replace(size=176)),
     "quick": (DINO, Network("timm", "resnet18.a1_in1k", 160, saved=False)),
 }
 WEAK = (
@@ -116,11 +118,14 @@ def _backbone(member: Network) -> Backbone:
     return backbone
 
 
-def features(member: Network, samples: Sequence[Sample]) -> Tensor:
-    """From the cache that `uda adapt` uses."""
-    backbone = _backbone(member)
-    whole = Preprocessing(member.size, member.size, backbone.mean, backbone.std)
-    return Embedder(views_of(backbone, whole), CacheSpace(default_cache_dir()))(samples).features
+def features(committee: Sequence[Network], samples: Sequence[Sample]) -> tuple[Tensor, ...]:
+    """From the cache that `uda adapt` uses, whose saved members shrink one square."""
+    views, shared = [], max(member.size for member in committee if member.saved)
+    for member in committee:
+        backbone, side = _backbone(member), shared if member.saved else member.size
+        whole = Preprocessing(side, side, backbone.mean, backbone.std)
+        views.append(View(backbone, whole, member.size if member.size != side else None))
+    return tuple(Embedder(views, CacheSpace(default_cache_dir())).by_view(samples))
 
 
 def text_features(member: Network, classes: Sequence[str]) -> Tensor:
@@ -168,7 +173,7 @@ class Data(NamedTuple):
                 STYLES[style](image).save(folder / labels[row] / f"{row}.png")
             samples = list(read_domain(folder).samples)
             labels = [sample.label for sample in samples]
-        return Images(np.array(labels), tuple(features(m, samples) for m in self.committee))
+        return Images(np.array(labels), features(self.committee, samples))
 
     def pair(self, case: Case) -> tuple[Images, Images]:
         target = self.images(case.target, case.style)

@@ -50,7 +50,9 @@ dataset:
   classes: null  # Their names, or a text file of them, in place of a source or beside it.
   prompt: null  # The sentence that a name is put in; by default, a photo of {}
   class_map: null
-  unknown: null  # false, unless the recipe updates a model that has that class
+  unknown: null  # true searches for images of no class; false refuses answers that add a class
+  sample: null  # At most this many images of each domain.
+  balance: false  # A trained method draws the source's classes equally often.
   skip_unreadable: false
   include: null
   exclude: null

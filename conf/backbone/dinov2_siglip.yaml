@@ -2,7 +2,7 @@
 label: dinov2_siglip
 library: huggingface
 name: facebook/dinov2-small
-image_size: 224
+image_size: 140  # DINOv2 loses nothing by it. 224 is its full size.
 second:
   library: huggingface
   name: google/siglip-base-patch16-224

@@ -1,6 +1,7 @@
 """The audit: a function of the plan, the record of answers and the predictions, and of no more."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,8 @@ def measure(plan: Plan, record: Record, predictions: Predictions, run: str = "")
         ends = [end for rows in readings for end in sequential.interval(right[rows], wrong[rows])]
         low, high = min(new_accuracy, *ends), max(new_accuracy, *ends)
     classes = plan.classes if len(answered) else []
+    truth = evidence.truth[answered]
+    recalls = [is_right[answered][truth == number].mean() for number in np.unique(truth)]
     found: dict[str, Any] = {
         "answers": len(answered),
         "skipped": int(is_drawn.sum()) - len(answered),
@@ -62,12 +65,11 @@ def measure(plan: Plan, record: Record, predictions: Predictions, run: str = "")
         "accuracy_interval": accuracy_interval,
         "new_accuracy": new_accuracy,
         "new_accuracy_interval": [low, high],
+        "new_mean_class_accuracy": fmean(recalls) if recalls else None,
         "classes": {name: evidence.of_class(predicted, k) for k, name in enumerate(classes)},
         "accept": _rule(right, wrong, evidence.drawn, confidence, readings, record.precision),
     }
-    return found | _verdict(
-        plan, found, _on_classes(classes, evidence.truth[answered], predicted[answered])
-    )
+    return found | _verdict(plan, found, _on_classes(classes, truth, predicted[answered]))
 
 
 def conclusion(found: dict[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def check_task(
     task: Task,
     cache_dir: Path,
     skip_unreadable: bool = False,
-    unknown: bool = False,
+    unknown: bool | None = None,
     decoding: Decoding = Decoding(),
     say: Callable[[str], None] = log.info,
 ) -> Task:
@@ -47,7 +47,7 @@ def check_images(
     task: Task,
     cache_dir: Path | None,
     skip_unreadable: bool = False,
-    unknown: bool = False,
+    unknown: bool | None = None,
     decoding: Decoding = Decoding(),
 ) -> Task:
     if feature_width(task):
@@ -58,15 +58,17 @@ def check_images(
     return _decoded(task, found, decoding)
 
 
-def match_classes(task: Task, unknown: bool = False) -> Task:
+def match_classes(task: Task, unknown: bool | None = None) -> Task:
     """Settle the model's classes, and give every split their names.
 
-    They are the source's, then those that the user's answers add, then `unknown`.
+    They are the source's, then those that the user's answers add, then `unknown`. That class
+    is there if `unknown` is true, or if it is None and the task or an answer has it.
     """
     source = task.source and with_folder_names(task.source)
     classes = class_names(source) if source else list(task.classes or ())
     known = set(map(simplified, classes))
     classes += [name for name in task.classes or () if simplified(name) not in known]
+    may_add, unknown = unknown is not False, unknown or task.has_unknown
     if unknown and (taken := [name for name in classes if simplified(name) == UNKNOWN]):
         raise UdaError(
             f"The source has a class named {taken[0]}, which dataset.unknown=true needs for "
@@ -74,8 +76,9 @@ def match_classes(task: Task, unknown: bool = False) -> Task:
         )
     answers = task.target_labelled
     if answers:
-        answers, added = match_answers(answers, classes, unknown)
-        classes += added
+        answers, added = match_answers(answers, classes, may_add)
+        unknown = unknown or UNKNOWN in added
+        classes += [name for name in added if name != UNKNOWN]
     numbering = numbering_of(task.source) if task.source else {}
     task = replace(
         task,
@@ -84,6 +87,7 @@ def match_classes(task: Task, unknown: bool = False) -> Task:
         target_test=task.target_test and match(task.target_test, classes, numbering, unknown),
         target_labelled=answers or None,
         classes=[*classes, UNKNOWN] if unknown else classes,
+        has_unknown=unknown,
     )
     return without_scoring_answers(task) if answers else task
 
@@ -114,7 +118,7 @@ def _inspect(
     return _inspect(task, replace(decoding, bands_of_any_image=True), cache_dir)
 
 
-def _report(faults: list[Fault], task: Task, skip: bool, unknown: bool) -> None:
+def _report(faults: list[Fault], task: Task, skip: bool, unknown: bool | None) -> None:
     if skip:
         log.warning(f"Left out {len(faults):,} unreadable images:\n{listing(faults)}")
         return

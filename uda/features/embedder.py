@@ -3,9 +3,9 @@
 import hashlib
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,13 +14,14 @@ from torch import Tensor
 
 from uda.choices import Embedding
 from uda.data.batches.inputs import Features, Pixels, batches_ahead
-from uda.data.cache import RowCache
+from uda.data.cache import SHARD_ROWS, RowCache
 from uda.data.domain import Domain, Sample
 from uda.data.images.faults import with_decoding
 from uda.data.images.formats import why_unreadable
-from uda.data.images.pixel_ranges import Facts
+from uda.data.images.pixel_ranges import Facts, facts_of
 from uda.data.readers.feature_files import FeatureRow, stacked
 from uda.errors import UdaError
+from uda.features.forecast import Forecast
 from uda.features.views import View
 from uda.messages import log
 from uda.networks.backbones.engines import native_embeddings
@@ -58,6 +59,13 @@ class Embedder:
             for number, table in enumerate(self.tables)
         ]
 
+    def prepare(self, samples: Sequence[Sample], advice: str = "") -> None:
+        """Cache them all under one bar, and say early how long that will take."""
+        for number, table in enumerate(self.tables):
+            missing = len({sample.digest for sample in samples if sample not in table})
+            fill = Forecast(partial(self._fill, number), missing, advice)
+            table.fill(samples, fill, "Embedding")
+
     def stream(
         self,
         samples: Iterator[Sample],
@@ -66,26 +74,29 @@ class Embedder:
     ) -> Iterator[tuple[list[str], Tensor]]:
         """Batches of paths, with their features [b, width], for images that nothing has checked.
 
-        Those whose `facts` are known are read from the cache. It adds none, and so evicts none.
+        With the table of their `facts`, they are read from the cache and added to it.
         """
         size = images_per_batch(self.device)
-        for batch in batches_ahead(partial(self._row_or_square, facts), samples, size):
-            paths, rows = [], []
-            for sample, given in batch:
-                if not isinstance(given, str):
-                    paths.append(sample.path)
-                    rows.append(given.to(self.device))
-                elif on_unreadable:
-                    on_unreadable(given)
-                else:
-                    raise UdaError(f"Cannot read {given}.")
-            if new := [at for at, row in enumerate(rows) if row.ndim > 1]:
-                squares = torch.stack([rows[at] for at in new])
-                embedded = side_by_side([view.features(squares) for view in self.views])
-                for at, row in zip(new, embedded, strict=True):
-                    rows[at] = row
-            if rows:
-                yield paths, torch.stack(rows)
+        with self._keeping(facts) as keep:
+            for batch in batches_ahead(partial(self._row_or_square, facts), samples, size):
+                paths, rows, found = [], [], []
+                for sample, given in batch:
+                    if not isinstance(given, str):
+                        paths.append(sample.path)
+                        rows.append(given[0].to(self.device))
+                        found.append((sample, given[1]))
+                    elif on_unreadable:
+                        on_unreadable(given)
+                    else:
+                        raise UdaError(f"Cannot read {given}.")
+                if new := [at for at, row in enumerate(rows) if row.ndim > 1]:
+                    squares = torch.stack([rows[at] for at in new])
+                    parts = [view.features(squares) for view in self.views]
+                    for at, row, *own in zip(new, side_by_side(parts), *parts, strict=True):
+                        rows[at] = row
+                        keep(*found[at], own)
+                if rows:
+                    yield paths, torch.stack(rows)
 
     def choose(self, wanted: Embedding | Literal["auto"], domains: Sequence[Domain]) -> Embedding:
         """Embed in `wanted`, if on a few of these images it stays close to float32."""
@@ -141,22 +152,60 @@ class Embedder:
                     add(view.features(squares).cpu().numpy())
                 yield rows
 
-    def _row_or_square(self, facts: RowCache | None, sample: Sample) -> Tensor | str:
-        """Its features [width] if they are known, or its square [side, side, 3], or its fault."""
+    @contextmanager
+    def _keeping(self, facts: RowCache | None) -> Iterator[Callable[..., None]]:
+        """Takes a sample with its facts and each view's row, and writes a shard at a time."""
+        pending: list[tuple[Any, ...]] = []
+
+        def save() -> None:
+            if pending and facts:
+                samples, own, *views = zip(*pending, strict=True)
+                checked = [
+                    with_decoding(s, f, s.decoding) for s, f in zip(samples, own, strict=True)
+                ]
+                with suppress(UdaError):  # It only saves time, so a read-only cache will do.
+                    for table, rows in zip(self.tables, views, strict=True):
+                        table.write(checked, torch.stack(rows).cpu().numpy())
+                    facts.write(samples, np.array(own))
+            pending.clear()
+
+        def keep(sample: Sample, own: Facts | None, rows: Sequence[Tensor]) -> None:
+            pending.extend([(sample, own, *rows)] if own else [])
+            if len(pending) >= SHARD_ROWS:
+                save()
+
+        try:
+            yield keep
+        finally:
+            save()
+
+    def _row_or_square(
+        self, facts: RowCache | None, sample: Sample
+    ) -> tuple[Tensor, Facts | None] | str:
+        """Its features [width] if they are known or else its square [side, side, 3], or its fault.
+
+        A square comes with the image's facts, if its features are to be kept.
+        """
         if isinstance(sample, FeatureRow):
             if len(sample.features) != (width := sum(view.network.width for view in self.views)):
                 raise UdaError(
                     f"{sample.file} has {len(sample.features):,} features a row, and the model "
                     f"takes {width:,}. Embed the images with the model's backbone."
                 )
-            return torch.tensor(sample.features)
+            return torch.tensor(sample.features), None
         try:
-            if facts and not sample.load and (known := facts.read(sample)) is not None:
-                checked = with_decoding(sample, Facts(*known.tolist()), sample.decoding)
+            own = None
+            if facts and not sample.load:
+                known = facts.read(sample)
+                own = facts_of(sample, sample.decoding) if known is None else Facts(*known.tolist())
+                checked = with_decoding(sample, own, sample.decoding)
                 rows = [table.read(checked) for table in self.tables]
                 if all(row is not None for row in rows):
-                    return side_by_side([torch.from_numpy(row)[None] for row in rows])[0]
-            return torch.from_numpy(np.array(sample.square(self.views[0].preprocessing.resize)))
+                    return side_by_side([torch.from_numpy(row)[None] for row in rows])[0], None
+            square = np.array(sample.square(self.views[0].preprocessing.resize))
+            if own:
+                sample.require_unchanged()
+            return torch.from_numpy(square), own
         except Exception as error:  # Decoders raise many kinds of error on damaged files.
             return f"{sample.path}: {why_unreadable(sample.path, error)}"
 

@@ -32,8 +32,9 @@ class Member(NamedTuple):
 class Given(NamedTuple):
     """`labels` [m] and `outside_labels` [o] are class numbers, and `groups` [m] numbers sources.
 
-    With `unknown`, the last class is for images of no other. `earlier` [n, K] are the logits of an
-    earlier model, with −inf for a class that it lacks. The rows `set_aside` [u] are the audit's.
+    With `unknown`, the last class is for images of no other, which the recipe `searches` for.
+    `earlier` [n, K] are the logits of an earlier model, with −inf for a class that it lacks.
+    The rows `set_aside` [u] are the audit's.
     """
 
     views: Sequence[Member]
@@ -44,3 +45,4 @@ class Given(NamedTuple):
     unknown: bool = False
     earlier: Tensor | None = None
     set_aside: Tensor = NO_ROWS
+    searches: bool = True

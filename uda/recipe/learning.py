@@ -15,11 +15,12 @@ from uda.recipe.beliefs import Prior, combine, kernels_for
 from uda.recipe.findings import Findings, assess, cannot_tell, distance, looks_harmful
 from uda.recipe.given import Given, Member
 from uda.recipe.head import HeadFitter, Readout, unit_features
+from uda.recipe.labelling import Labeller
 from uda.recipe.memory import has_moved, remember
 from uda.recipe.newcomers import Newcomers
-from uda.recipe.opinions import Opinions, centred, source_opinions
+from uda.recipe.opinions import Opinions, centred, evened, source_opinions
 from uda.recipe.review import review_order
-from uda.recipe.sources import Source, by_names, given_source, with_borrowed
+from uda.recipe.sources import Source, by_names, given_source, pool_rows, with_borrowed
 from uda.recipe.suspects import Suspects
 
 POOL = 3000
@@ -52,6 +53,7 @@ class Study:
     suspects: Suspects
     distance: float
     fell_back: bool
+    is_kept: bool  # An earlier model's opinion, as it was.
 
     @property
     def source_only(self) -> Readout:
@@ -65,6 +67,7 @@ class Study:
         answered, places, labels = self._placed(answers)
         doubts = self._beliefs(places, labels)
         beliefs = doubts if len(labels) else self.prior.opinions[0]
+        beliefs = beliefs if self.is_kept else evened(beliefs)
         taught = unit_features([rows[answered] for rows in targets])
         taught = torch.cat([taught, self.fitter.pool[len(self.rows) :]])
         fell_back = self.fell_back and not len(labels)
@@ -146,28 +149,35 @@ class Study:
 @torch.no_grad()
 def study(given: Given) -> Study:
     """All views have a source, or all statistics, or there are names or earlier logits."""
-    given, rows = _with_bounded_outside(given), sample_rows(len(given.views[0].target), POOL)
+    given = _with_bounded_outside(given)
+    source, suspects = given_source(given)
+    rows = pool_rows(given, source, POOL)
     classes, saved = len(given.classes), [view.saved for view in given.views]
     pool = [_pooled(view, rows) for view in given.views]
-    source, suspects = given_source(given)
     hints = by_names(given, pool)
     if given.earlier is not None:
         answered = F.one_hot(given.outside_labels, classes)
         hints.append(torch.cat([given.earlier[rows].float().softmax(dim=1), answered]))
     if not len(given.labels):
         source = with_borrowed(source, pool, torch.stack(hints).mean(0), classes - given.unknown)
-    opinions = source_opinions(source.problems(pool, classes), saved, given.unknown)
-    saved_source, saved_pool = (list(compress(own, saved)) for own in (source.features, pool))
+    problems = (even := source.balanced()).problems(pool, classes)
+    labeller = Labeller(unknown=given.unknown and given.searches)
+    is_unknown = labeller.unknown_rows(list(compress(problems, saved)))
+    if given.unknown and not given.searches and given.earlier is not None:
+        is_unknown = hints[-1].argmax(dim=1) == classes - 1
+    opinions = source_opinions(problems, saved, is_unknown)
+    saved_source, saved_pool = (list(compress(own, saved)) for own in (even.features, pool))
     fitter = HeadFitter(
-        unit_features(saved_source), source.labels, unit_features(saved_pool), opinions.consensus
+        unit_features(saved_source), even.labels, unit_features(saved_pool), opinions.consensus
     )
 
     joined = unit_features(source.features), source.labels, unit_features(pool)
     is_update = given.earlier is not None and given.views[0].statistics is not None
     fell_back = len(given.labels) > 0 and not given.unknown and looks_harmful(opinions)
+    is_kept = is_update and not has_moved(*joined, hints[-1])
     if fell_back:
         first = F.linear(fitter.pool, *fitter.source_only).softmax(dim=1)
-    elif is_update and not has_moved(*joined, hints[-1]):
+    elif is_kept:
         first = hints[-1]  # The model knows such images, and may have been taught them.
     else:
         first = opinions.consensus
@@ -179,9 +189,8 @@ def study(given: Given) -> Study:
     )
     newcomers = Newcomers.of(*joined, first, given.unknown)
     far = fmean(map(distance, source.features, pool))
-    return Study(
-        given, rows, pool, source, opinions, prior, newcomers, fitter, suspects, far, fell_back
-    )
+    parts = opinions, prior, newcomers, fitter, suspects, far, fell_back, is_kept
+    return Study(given, rows, pool, source, *parts)
 
 
 def _with_bounded_outside(given: Given) -> Given:

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uda.recipe.kernel import kernel_voter, ridge_votes
-from uda.recipe.labelling import Labeller, Opinion, relabel, weigh, weighted
-from uda.recipe.propagation import Problem, cluster
+from uda.recipe.labelling import Opinion, relabel, weigh, weighted
+from uda.recipe.propagation import PRIOR_IMAGES, Problem, cluster
 
 SHARPNESS = 10  # From votes, which lie between 0 and 1, to logits.
 SOURCE_RIDGE = 3.0
@@ -41,12 +41,20 @@ def probabilities(votes: Tensor) -> Tensor:
     return (SHARPNESS * votes).softmax(dim=-1)
 
 
-def source_opinions(problems: Sequence[Problem], saved: Sequence[bool], unknown: bool) -> Opinions:
+def evened(beliefs: Tensor) -> Tensor:
+    """[n, K], each class divided by the root of its size: midway to a prior of equal classes."""
+    return F.normalize(beliefs / (beliefs.sum(dim=0) + PRIOR_IMAGES).sqrt(), p=1)
+
+
+def source_opinions(
+    problems: Sequence[Problem], saved: Sequence[bool], is_unknown: Tensor
+) -> Opinions:
     """One problem per backbone, on its principal components. The `saved` reach the consensus.
 
     They relabel the target together, once from the clusters and once from the centred opinion.
+    That lets large classes swallow small ones, so the source's own word keeps half of the weight.
+    The rows that `is_unknown` [n] marks are held in the last class.
     """
-    is_unknown = Labeller(unknown=unknown).unknown_rows(list(compress(problems, saved)))
     looks, voters, level, whitened = [], [], [], []
     for problem in problems:
         source, labels, _, target, _, _, classes = problem
@@ -66,7 +74,9 @@ def source_opinions(problems: Sequence[Problem], saved: Sequence[bool], unknown:
     )
     in_use = torch.special.entr(first.argmax(dim=1).bincount() / len(first)).sum().exp()
     coverage = min(1, (float(in_use) - 1) / max(len(problems[0].labels.unique()) - 1, 1))
-    consensus = F.normalize(first + coverage * (second + starts[1]), p=1)
+    own = probabilities(alone) + coverage * torch.stack(level)
+    parts = first + coverage * (second + starts[1]), own[torch.tensor(saved)].sum(dim=0)
+    consensus = torch.stack([F.normalize(part, p=1) for part in parts]).mean(dim=0)
     consensus[is_unknown] = first[is_unknown]
     return Opinions(
         probabilities(alone),

@@ -7,9 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uda.data.sampling import evenly
+from uda.functional.schedules import sample_rows
 from uda.recipe.given import NO_ROWS, Given
+from uda.recipe.head import BLOCK, unit_features
+from uda.recipe.kernel import fit_ridge
 from uda.recipe.memory import recall, recalled_labels
-from uda.recipe.opinions import name_opinion
+from uda.recipe.opinions import SOURCE_RIDGE, name_opinion
 from uda.recipe.propagation import Problem, reduced
 from uda.recipe.suspects import Suspects, find_suspects
 
@@ -25,6 +29,13 @@ class Source(NamedTuple):
 
     def only(self, rows: Tensor) -> "Source":
         return Source([own[rows] for own in self.features], self.labels[rows], self.groups[rows])
+
+    def balanced(self) -> "Source":
+        """Each class's rows are repeated to about the mean size, so that a rare one has a voice."""
+        by_class = [(self.labels == number).nonzero()[:, 0] for number in self.labels.unique()]
+        size = len(self.labels) / len(by_class)
+        repeats = [own.repeat(max(round(size / len(own)), 1) - 1) for own in by_class]
+        return self.only(torch.cat([torch.arange(len(self.labels)), *repeats]))
 
     def problems(self, targets: Sequence[Tensor], classes: int) -> list[Problem]:
         """One for each view, on its principal components."""
@@ -75,6 +86,19 @@ def with_borrowed(source: Source, targets: Sequence[Tensor], opinion: Tensor, kn
     )
 
 
+def pool_rows(given: Given, source: Source, limit: int) -> Tensor:
+    """Of the target. A large one gives as many of each class, by the source's word for them."""
+    count = len(given.views[0].target)
+    if count <= limit or not len(source.labels):
+        return sample_rows(count, limit)
+    rows, labels, _ = source.balanced()
+    centre, weights = fit_ridge(unit_features(rows), labels, len(given.classes), SOURCE_RIDGE)
+    blocks = zip(*(view.target.split(BLOCK) for view in given.views), strict=True)
+    return _evenly(
+        torch.cat([((unit_features(b) - centre) @ weights).argmax(1) for b in blocks]), limit
+    )
+
+
 def surer_half(opinion: Tensor, number: int) -> Tensor:
     """Of the rows that `opinion` [n, K] gives to this class, surest first."""
     sureness, guesses = opinion.max(dim=1)
@@ -84,9 +108,9 @@ def surer_half(opinion: Tensor, number: int) -> Tensor:
 
 def _capped(source: Source) -> Source:
     """A large source keeps as many rows of each class, so that rare ones lose none."""
-    if len(source.labels) <= MAX_ROWS:
-        return source
-    shuffled = torch.randperm(len(source.labels), generator=torch.Generator().manual_seed(0))
-    numbers, labels = source.labels.unique(), source.labels[shuffled]
-    most = -(-MAX_ROWS // len(numbers))
-    return source.only(torch.cat([shuffled[labels == number][:most] for number in numbers]))
+    return source.only(_evenly(source.labels, MAX_ROWS))
+
+
+def _evenly(labels: Tensor, limit: int) -> Tensor:
+    shuffled = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
+    return torch.tensor(evenly(labels.tolist(), shuffled.tolist(), limit), dtype=torch.long)

@@ -15,10 +15,17 @@ from uda.storage.run_files import RunFiles
 def accuracy_line(result: Mapping[str, Any], audit: Mapping[str, Any] | None) -> str:
     if audit:
         measured = f"measured on {audit['answers']:,} random images"
-        return f"{with_interval(audit, 'new_accuracy')} on new images like these, {measured}"
+        mean = _by_class(audit["new_accuracy"], audit.get("new_mean_class_accuracy"))
+        return f"{with_interval(audit, 'new_accuracy')} on new images like these, {measured}{mean}"
     if result["target_accuracy"] is None:
         return "not measured"
-    return f"{result['target_accuracy']:.0%} by the labels that came with the images"
+    mean = _by_class(result["target_accuracy"], result["target_mean_class_accuracy"])
+    return f"{result['target_accuracy']:.0%} by the labels that came with the images{mean}"
+
+
+def _by_class(accuracy: float, mean: float | None) -> str:
+    is_other = mean is not None and f"{mean:.0%}" != f"{accuracy:.0%}"
+    return f"; {mean:.0%} as a mean over classes" if is_other else ""
 
 
 def with_interval(values: Mapping[str, Any], name: str) -> str:
@@ -88,11 +95,8 @@ def shortened(path: Path) -> Path:
 
 
 def can_gain_classes(result: Mapping[str, Any]) -> bool:
-    """Whether `dataset.unknown=true` is open to the run, as a new class or `unknown` needs."""
-    is_taken = "unknown" in map(str.casefold, result["classes"])
-    return "unknown_share" in result or (
-        result["method"] in ("recipe", "self_training") and not is_taken
-    )
+    """Unless its source has a class that would be taken for `unknown`."""
+    return "unknown_share" in result or "unknown" not in map(str.casefold, result["classes"])
 
 
 def why_not_repeatable(run: RunFiles) -> str | None:

@@ -18,6 +18,7 @@ BY_SETTING = (
     "labels, which a user cannot do."
 )
 MEASURES = {"h_score": "H-score", "target_accuracy": "target accuracy"}
+MEAN_RECALL = "target_mean_class_accuracy"
 
 Data = tuple[str, ...] | None
 
@@ -90,6 +91,8 @@ def _by_task(title: str, lines: list[Line], choose: str | None) -> Table:
         for number, data in enumerate(versions, start=1):
             columns[task if number == 1 else f"{task} (other data, {number})"] = data
     tasks, rows = list(columns.values()), []
+    gaps = (run.result["target_accuracy"] - run.result[MEAN_RECALL] for run in runs)
+    by_class = {MEAN_RECALL: "Mean over classes"} if max(map(abs, gaps)) >= 0.0005 else {}
     for line in lines:
         scores = _scores(line.runs, tasks, measure)
         rows.append(
@@ -101,10 +104,11 @@ def _by_task(title: str, lines: list[Line], choose: str | None) -> Table:
                 average(scores),
                 *gain(scores, _source_only(line, lines, tasks, measure)),
                 _oracle(line, tasks, measure),
+                *(average(_scores(line.runs, tasks, name)) for name in by_class),
             ]
         )
     header = ["Method", "Backbone", "Selection", "Seeds", *columns]
-    header += ["Mean", "Gain", "Gain interval", "Oracle mean"]
+    header += ["Mean", "Gain", "Gain interval", "Oracle mean", *by_class.values()]
     return Table(f"{title}: {MEASURES[measure]} (%)", header, rows, _note(choose), tuple(columns))
 
 

@@ -49,7 +49,6 @@ class Refitter:
     ) -> None:
         self.run, self.settings, self._has_moved = run, settings, has_moved
         self.lasting, self.target = set(lasting), set(target)
-        self.known = set(run.read_result()["classes"] or lasting)
         self._studied_for: object = None
 
     def study(self, given: Sequence[Sample]) -> None:
@@ -88,8 +87,7 @@ class Refitter:
         if given:
             record_asked(self.run, given)
             write_atomically(file, _table(given))
-        is_open = any(sample.label not in self.known for sample in given)
-        return as_successor(self.settings, file if given else None, is_open, self.run.path)
+        return as_successor(self.settings, file if given else None, self.run.path)
 
     def _require_the_same_data(self) -> None:
         with quietly():

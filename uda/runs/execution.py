@@ -84,7 +84,7 @@ def make_model_from_head(found: Found) -> bool:
 
 def _save(learner: Learner, fitted: Fitted) -> None:
     job, model = learner.job, fitted.model
-    model.stored["has_unknown"] = bool(job.settings.dataset.unknown)
+    model.stored["has_unknown"] = job.task.has_unknown
     model.stored |= {"statistics": dict(fitted.statistics), "learnt_from": job.lineage.stored()}
     if job.settings.save_model:
         model.write(job.folder.model, learner.backbone)

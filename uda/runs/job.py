@@ -15,7 +15,7 @@ from uda.answers.plan import set_aside
 from uda.choices import Embedding
 from uda.data.batches.splits import Split
 from uda.data.batches.transforms import Preprocessing
-from uda.data.domain import Domain, Task
+from uda.data.domain import Domain, Sample, Task
 from uda.data.readers.feature_files import feature_width
 from uda.errors import UdaError
 from uda.features.copies import warn_of_copies
@@ -30,6 +30,13 @@ from uda.runs import devices
 from uda.runs.backbones import consulted_views, preprocessing_for
 from uda.runs.lookup import Found
 from uda.storage.run_files import RunFiles
+
+SAMPLE = "To start sooner, add dataset.sample=1000"
+FASTER = (
+    f"{SAMPLE}, or lower dataset.image_size.",
+    f"{SAMPLE}. backbone.second.image_size=176 takes two thirds of the time and experiment=quick "
+    "less, but both are less accurate.",
+)
 
 
 @dataclass
@@ -108,7 +115,13 @@ class Job(Found):
                 )
             backbone.embed_in(embedding)
             self.consulted.embed_in("float32" if embedding == "int8" else embedding)
+            embedder.prepare(self.images, FASTER[self.settings.experiment_name == "best"])
+            self.consulted.prepare(self.images)
         return embedder
+
+    @property
+    def images(self) -> list[Sample]:
+        return [sample for domain in self.task.splits.values() for sample in domain.samples]
 
     def warn_of_copies(self, splits: Mapping[str, Split], first: Backbone | Dormant) -> None:
         """By the `first` member's cached features, which only a pretrained one makes telling."""

@@ -156,8 +156,10 @@ def _what_is_kept(run: RunFiles, begun: dict[str, Any], today: dict[str, Any]) -
         changes = ["the recipe is new, and the old one's estimate misled on new kinds of image"]
     elif begun["method"]["name"] != today["method"]["name"]:
         changes = ["the recipe no longer hands over to self-training"]
-    elif "_target_" not in today["method"] and "data.target_labelled" in identity:
-        changes.append("a taught model leaves a third of the target to the audit")
+    elif "_target_" not in today["method"]:
+        changes.append(
+            "the recipe keeps rare classes, and a taught head leaves images to the audit"
+        )
     with suppress(UdaError):
         if run.read_result().get("embedding") == "int8":
             changes.append("its features are in int8, which no new run takes")

@@ -50,9 +50,10 @@ def study_of(
         labels=source.labels if source else NO_ROWS,
         groups=torch.tensor([sample.group for sample in source.domain.samples]) if source else None,
         outside_labels=outside.labels if outside else NO_ROWS,
-        unknown=bool(job.settings.dataset.unknown),
+        unknown=job.task.has_unknown,
         earlier=logits_of(job.recalled, target, job.classes) if job.recalled else None,
         set_aside=job.set_aside,
+        searches=bool(job.settings.dataset.unknown),
     )
     return study(given)
 
@@ -88,7 +89,7 @@ def require_text_tower(job: Job, backbone: Frozen) -> None:
 def _names(job: Job, network: Any) -> Tensor | None:
     if not (job.settings.reads_names and has_text_tower(network)):
         return None
-    known = job.classes[:-1] if job.settings.dataset.unknown else job.classes
+    known = job.classes[:-1] if job.task.has_unknown else job.classes
     return name_features(network, known, job.settings.dataset.prompt, job.space)
 
 

@@ -9,6 +9,7 @@ from uda.data.checks import check_task
 from uda.data.images.decoding import Decoding
 from uda.data.labels.class_map import apply_class_map
 from uda.data.readers.options import Reading, SharedOptions, reading_as
+from uda.data.sampling import sampled
 from uda.messages import log
 from uda.runs.answers import answers_about
 from uda.runs.config.settings import Settings
@@ -52,5 +53,9 @@ def load_task(
     bands = dataset.bands or (start.decoding.bands if start else None)
     decoding = Decoding(dataset.pixel_range, dataset.pixel_range, bands)
     decoding = replace(decoding, **earlier.get("decoding", {}))
-    unknown = bool(dataset.unknown)
+    if dataset.sample:
+        task = sampled(task, dataset.sample, settings.seed)
+    if start and not task.source and dataset.unknown is None and settings.method.inherits_unknown:
+        task = replace(task, has_unknown=start.has_unknown)  # An update keeps what was taught.
+    unknown = dataset.unknown
     return check_task(task, settings.cache, dataset.skip_unreadable, unknown, decoding, say)

@@ -14,7 +14,8 @@ be a model.ckpt in place of images. This is short for `uda train`, and takes the
   experiment=quick                faster, and less accurate
   dataset.classes=[a,b]           class names, in place of SOURCE or beside it
   dataset.target_labelled=FILE    a filled-in review.csv, or other labelled target images
-  dataset.unknown=true            allow the prediction `unknown`
+  dataset.sample=1000             work on so many images of each folder, to start teaching sooner
+  dataset.unknown=true            search for images of no class, and call them `unknown`
   dataset.class_map=FILE          a CSV file of from,to that renames or merges classes
   estimate=false                  skip the check that the target is like the source
   run_dir=DIR                     where to write; by default a new folder under runs""",
@@ -71,7 +72,7 @@ Classify new images with a run's model. FILE is its folder, or its checkpoints/m
   trust=[NAME]            what the model may import or download, beyond what uda ships
   top_k=1                 how many classes to give for each image
   sort_into=DIR           also copy each image into a folder for its class
-  cache_dir=DIR           where to look for features that a run has cached
+  cache_dir=DIR           where features are looked for, and kept
   skip_unreadable=false   succeed even if some files cannot be read
   root=DIR                where a list's paths start
   domain=, split=         which rows of a table, or which split folder, to take

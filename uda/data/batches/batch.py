@@ -67,11 +67,15 @@ class Stored(NamedTuple):
 
 
 class Feed(NamedTuple):
-    """`answers` [n] go with the rows drawn: their labels, or for the target their numbers."""
+    """`answers` [n] go with the rows drawn: their labels, or for the target their numbers.
+
+    Rows are drawn from `repeated`, if it is given.
+    """
 
     inputs: Inputs
     answers: Tensor
     views: Sequence[str]
+    repeated: np.ndarray | None = None
 
 
 @dataclass
@@ -107,7 +111,9 @@ class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
         return bool(self.augment) or "strong" in feed.views
 
     def _draw(self, feed: Feed, name: str, step: int) -> Stored:
-        rows = rows_at(step, self.batch_size, len(feed.inputs), self.seed, name)
+        size = len(feed.inputs if feed.repeated is None else feed.repeated)
+        rows = rows_at(step, self.batch_size, size, self.seed, name)
+        rows = rows if feed.repeated is None else feed.repeated[rows]
         share = self.batch_size // self.ranks
         own = slice(self.rank * share, (self.rank + 1) * share)
         varies = self.flip or self.crop in ("random", "resized") or list(feed.views) != ["weak"]

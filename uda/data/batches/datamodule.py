@@ -24,7 +24,7 @@ from uda.data.batches.batch import (
 )
 from uda.data.batches.inputs import Features, Inputs, Pixels
 from uda.data.batches.loader import InOrder, StepLoader
-from uda.data.batches.sampler import StepSampler, hold_out
+from uda.data.batches.sampler import StepSampler, balanced, hold_out
 from uda.data.batches.splits import Split, class_numbers
 from uda.data.batches.transforms import Preprocessing
 from uda.data.checks import check_images
@@ -51,7 +51,8 @@ class PairedDataModule(LightningDataModule):
     `target_labelled` exist. `streams` says which are served, with the views of each image; a
     method sets it. `classes` are by default the source's; `has_unknown` says that the last is for
     images of no other. `augment`, such as a torchvision v2 transform, is drawn afresh for each
-    training image at each step, before the crop and flip.
+    training image at each step, before the crop and flip. `balance` draws the source's classes
+    equally often.
 
     `validate` takes the hold-out and `test` the test set, and either the target if there is none.
     `predict` takes the target. `seed` is by default that of `seed_everything`.
@@ -74,6 +75,7 @@ class PairedDataModule(LightningDataModule):
         flip: bool = True,
         augment: Augmentation | None = None,
         holdout: float = 0.0,
+        balance: bool = False,
         seed: int | None = None,
         features: Callable[[Sequence[Sample]], Inputs] | None = None,
         cache_dir: Path | None = None,
@@ -98,7 +100,7 @@ class PairedDataModule(LightningDataModule):
         self.streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
-        self.augment = augment
+        self.augment, self.balance = augment, balance
 
         space = CacheSpace(cache_dir, cache_limit_gb) if cache_dir else None
 
@@ -241,4 +243,5 @@ class PairedDataModule(LightningDataModule):
                 f"This method needs {len(kinds)} views of an image, and cached features hold one. "
                 "Set backbone.cache_features=false."
             )
-        return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, kinds)
+        order = balanced(labels.numpy()) if name == "source" and self.balance else None
+        return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, kinds, order)

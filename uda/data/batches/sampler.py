@@ -19,6 +19,12 @@ def rows_at(step: int, batch_size: int, size: int, seed: int, domain: str) -> np
     return np.concatenate(pieces)
 
 
+def balanced(labels: np.ndarray) -> np.ndarray:
+    """Rows, with each class's repeated to the size of the largest."""
+    by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    return np.concatenate([np.resize(rows, max(map(len, by_class))) for rows in by_class])
+
+
 def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
     """A mask over about `share` of each class, which leaves every class a training image."""
     rng = np.random.default_rng(derive_seed(seed, "hold-out"))

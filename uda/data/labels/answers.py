@@ -8,7 +8,7 @@ from typing import Any
 from uda.data.custom import read_domain
 from uda.data.domain import Domain, Sample, Task
 from uda.data.labels.classes import UNKNOWN, with_folder_names
-from uda.data.labels.names import composed, misspelt, simplified
+from uda.data.labels.names import as_number, composed, misspelt, simplified
 from uda.data.labels.spellings import AS_WRITTEN, without_marks
 from uda.data.readers.table_columns import listed, read_label
 from uda.errors import UdaError, nearest, some
@@ -39,8 +39,10 @@ def spell(name: str, classes: Collection[str], may_add: bool) -> str:
             raise UdaError(f"{name} could be the class {alike[0]} or {alike[1]}. Spell it as one.")
         if alike:
             return alike[0]
-    if not may_add or misspelt(name, classes):
-        remedy = "a name that differs more" if may_add else "dataset.unknown=true"
+    is_code = as_number(name) is not None and all(as_number(own) is None for own in classes)
+    if not may_add or is_code or misspelt(name, classes):
+        remedy = "a name that differs more" if may_add else "dataset.unknown=null"
+        remedy = "a name, and no number" if is_code else remedy
         raise UdaError(
             f"{name} is not a class. The nearest is {nearest(name, classes)}. A new class needs "
             f"{remedy}."
@@ -48,11 +50,11 @@ def spell(name: str, classes: Collection[str], may_add: bool) -> str:
     return composed(name) or name
 
 
-def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[Domain, list[str]]:
+def match_answers(answers: Domain, classes: list[str], may_add: bool) -> tuple[Domain, list[str]]:
     """The answers in the source's spelling, each image once, and the classes that they add."""
     answers = without_marks(answers, classes)
     answers = answers.subset(row for row, label in enumerate(answers.labels) if label is not None)
-    known = [*classes, UNKNOWN] if unknown else list(classes)
+    known = list(classes)
     if answers.is_loose and answers.from_table:
         _refuse_what_a_table_confuses(answers, classes)
     if not {_as_tables_keep(own or "") for own in answers.labels} & set(
@@ -66,7 +68,9 @@ def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[D
     for sample in answers.samples:
         if sample.label not in spelt:
             try:
-                spelt[sample.label] = name = spell(sample.label or "", known + added, unknown)
+                is_other = simplified(sample.label or "") == UNKNOWN not in map(simplified, known)
+                label = UNKNOWN if is_other else sample.label or ""
+                spelt[sample.label] = name = spell(label, known + added, may_add)
             except UdaError as error:
                 raise UdaError(f"{sample.place}: {error}") from None
             added += [name] * (name not in known + added)
@@ -76,8 +80,8 @@ def match_answers(answers: Domain, classes: list[str], unknown: bool) -> tuple[D
                 f"{sample.place}: this image is labelled {spelt[sample.label]} here, and "
                 f"{first.label} at {first.place}. Keep one answer."
             )
-    if added:
-        log.warning(f"New classes, from dataset.target_labelled: {some(added, 30)}.")
+    if named := [name for name in added if name != UNKNOWN]:
+        log.warning(f"New classes, from dataset.target_labelled: {some(named, 30)}.")
     # The order of the rows is no part of a run.
     return replace(answers, samples=[by_image[key] for key in sorted(by_image)]), sorted(added)
 

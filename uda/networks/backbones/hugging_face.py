@@ -59,14 +59,18 @@ class Pooled(nn.Module):
         self._has_class_token = any(
             re.search("cls_token|class_embedding", name) for name, _ in model.named_parameters()
         )
-        self._shuffles = by_family and "noise" in inspect.signature(self.model.forward).parameters
+        arguments = inspect.signature(self.model.forward).parameters
+        self._shuffles = by_family and "noise" in arguments
+        self._resizes = "interpolate_pos_encoding" in arguments
         self.is_corrected = False  # Whether `by_family` changes the features; known after a pass.
 
     def forward(self, images: Tensor) -> Tensor:
-        extra = {}
+        extra: dict[str, Any] = {}
         if self._shuffles:  # A masked autoencoder orders its patches by this.
             patches = images[0, 0].numel() // self.model.config.patch_size**2
             extra["noise"] = torch.arange(patches).to(images).expand(images.shape[0], -1)
+        if self._resizes and images.shape[-1] != self.model.config.image_size:
+            extra["interpolate_pos_encoding"] = True
         output = self.model(pixel_values=images, **extra)
         pooled, hidden = getattr(output, "pooler_output", None), output.last_hidden_state
         if not self.by_family:

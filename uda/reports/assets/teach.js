@@ -64,8 +64,7 @@ function saving() {
 function downloading() {
   if (!newAnswers().length || !allAnswers().length) return note("Your answers stay in this browser. Once you have given some, download them here.");
   const answers = allAnswers();
-  const grows = !data.hasUnknown && answers.some(([, name]) => !data.classes.includes(name));
-  const command = data.teach && data.teach + (grows ? " ++dataset.unknown=true" : "");
+  const command = data.teach;
   return note(handOver(downloadable("answers", answers), `Download ${counted(answers.length, "answer")}`, command));
 }
 

@@ -56,6 +56,8 @@ class DatasetSettings(SharedOptions, Group, extra="allow"):
     prompt: str | None = None
     class_map: Place | None = None
     unknown: bool | None = None
+    sample: Count | None = None
+    balance: bool = False
     skip_unreadable: bool
     bands: Bands | None = None
     pixel_range: Range | None = None

@@ -13,7 +13,7 @@ from uda.data.domain import Domain, Task
 from uda.runs.config.code_hash import code_hash
 from uda.runs.config.fields import nodes_in
 from uda.runs.config.groups import NetworkSettings
-from uda.runs.config.methods import RECIPE_VERSION
+from uda.runs.config.methods import CHECK_VERSION
 from uda.runs.config.settings import Settings
 from uda.storage.atomic import encode
 
@@ -46,7 +46,7 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         and settings.embedding,
         "dataset.augment": settings.dataset.augment,
         "dataset.augment.code": _own_code(settings.dataset.augment),
-        "recipe": settings.estimate and RECIPE_VERSION,
+        "recipe": settings.estimate and CHECK_VERSION,
         "dataset.classes": settings.reads_names and task.classes,
         "dataset.prompt": settings.dataset.prompt,
         "dataset.unknown": settings.dataset.unknown,
@@ -54,7 +54,7 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "estimate": settings.estimate and (" + ".join(map(_network, consulted)) or True),
     }
     identity |= {key: value for key, value in where_set.items() if value}
-    identity |= settings.method.identity(settings, task)
+    identity |= settings.method.identity(settings)
     if settings.backbone.frozen and not settings.backbone.is_cached:
         identity["backbone.cache_features"] = False
     identity |= {f"data.{name}": _fingerprint(domain) for name, domain in task.splits.items()}

@@ -13,12 +13,12 @@ from uda.runs.config.compose import choices
 from uda.runs.config.fields import Group, no_such_setting
 
 if TYPE_CHECKING:  # Torch is imported only where a class has to be looked at.
-    from uda.data import Task
     from uda.methods import Method
     from uda.runs.config.settings import Settings
 
-# Raise one when the recipe gives other predictions: without answers, or with them.
-RECIPE_VERSION, TAUGHT_RECIPE_VERSION = 3, 4
+# Raise the first when the recipe predicts otherwise, and the second when its check of a trained
+# model gives other verdicts.
+RECIPE_VERSION, CHECK_VERSION = 4, 3
 MAX_BATCH_PIXELS = 2**28
 BLOCK_KEYS = (
     *("batch_size", "steps_per_epoch", "epoch_over", "crop", "flip", "holdout", "max_epochs"),
@@ -96,7 +96,7 @@ class MethodSettings(Group, extra="allow"):
                 "off and run method=source_only by itself."
             )
 
-    def identity(self, settings: "Settings", task: "Task") -> dict[str, Any]:
+    def identity(self, settings: "Settings") -> dict[str, Any]:
         """Its part of a run's. An argument that is at the class's default is left out."""
         from uda.methods.added_terms import Term
 
@@ -115,6 +115,7 @@ class MethodSettings(Group, extra="allow"):
             identity["method._target_"] = f"{cls.__module__}.{cls.__qualname__}"
         if not cls.is_shipped():
             identity["method.code"] = code_hash(cls)
+        identity |= {"dataset.balance": True} if settings.dataset.balance else {}
         if code := callbacks.code_of(settings.trainer.further.get("callbacks")):
             identity["trainer.callbacks.code"] = code
         identity |= callbacks.identity_of(settings.callbacks)
@@ -148,7 +149,7 @@ class RecipeSettings(MethodSettings):
     def check(self, settings: "Settings") -> None:
         own = (self.model_extra or {}).items()
         asked = [f"method.{name}" for name, value in own if value is not None]
-        values = settings.values(*OF_STEPS, "dataset.augment", "ckpt_path")
+        values = settings.values(*OF_STEPS, "dataset.augment", "dataset.balance", "ckpt_path")
         asked += [key for key, value in values.items() if value]
         asked += settings.trainer.changing_the_result
         asked += [f"callbacks.{name}" for name in settings.callbacks]
@@ -160,8 +161,8 @@ class RecipeSettings(MethodSettings):
         if asked:
             raise only_for_training(asked[0], settings.experiment_name)
 
-    def identity(self, settings: "Settings", task: "Task") -> dict[str, Any]:
-        return {"recipe": TAUGHT_RECIPE_VERSION if task.target_labelled else RECIPE_VERSION}
+    def identity(self, settings: "Settings") -> dict[str, Any]:
+        return {"recipe": RECIPE_VERSION}
 
 
 def only_for_training(setting: str, experiment: str) -> UdaError:

@@ -39,8 +39,6 @@ def starting_from(settings: Settings, start: "Model") -> Settings:
     dataset, sizes, name = settings.dataset, start.preprocessing, start.backbone.origin["name"]
     crop = "center" if dataset.crop == "whole" else dataset.crop
     own = {"image_size": sizes.size, "crop": "whole" if sizes.resize == sizes.size else crop}
-    if dataset.unknown is None and not dataset.has_source and settings.method.inherits_unknown:
-        own["unknown"] = start.has_unknown  # An update keeps what was taught.
     # Several members are each other's second opinion.
     opinion = settings.second_opinion if len(start.backbone.members) == 1 else None
     return _with_one_backbone(
@@ -59,10 +57,12 @@ def on_feature_files(settings: Settings) -> Settings:
     return _with_one_backbone(settings, "features", kind, second_opinion=None)
 
 
-def as_successor(settings: Settings, answers: Path | None, unknown: bool, run: Path) -> Settings:
+def as_successor(settings: Settings, answers: Path | None, run: Path) -> Settings:
     """For a run that follows `run`, and so need not store its frozen weights again."""
     own = {"target_labelled": answers and str(answers)}
-    dataset = settings.dataset.model_copy(update=own | {"unknown": True} if unknown else own)
+    dataset = settings.dataset.model_copy(
+        update=own | {"unknown": settings.dataset.unknown or None}
+    )
     return settings.model_copy(update={"dataset": dataset, "follows": run, "save_model": False})
 
 

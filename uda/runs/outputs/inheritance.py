@@ -26,7 +26,7 @@ def open_answers(job: Job, result: Mapping[str, Any]) -> Answers:
         "classes": job.classes,
         "findings": {key: result[key] for key in ("verdict", "verdict_reasons")},
         "predictions": predictions_hash(run.read_predictions()[1]),
-        "other": UNKNOWN if job.settings.dataset.unknown else None,
+        "other": UNKNOWN if job.task.has_unknown else None,
         "are_files": is_file(job.task.target.samples[0]),
         "place": str(run.path.resolve()),
     }

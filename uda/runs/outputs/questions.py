@@ -49,7 +49,7 @@ def write_questions(
     others = samples if len(samples) <= WHOLE_TARGET else [samples[row] for row in ends]
     shown["examples"] += pictured(others, SMALL)
     unknown = (predictions == len(details["classes"]) - 1).nonzero().squeeze(1)
-    if job.settings.dataset.unknown and len(unknown):
+    if job.task.has_unknown and len(unknown):
         shown["unknown_groups"] = []
         for size, rows in look_alike_groups(target.features[unknown]):
             typical = [samples[row] for row in unknown[rows].tolist()]

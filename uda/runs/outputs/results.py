@@ -154,7 +154,7 @@ def _diagnoses(job: Job, fitted: Fitted, details: Mapping[str, Any]) -> dict[str
             "predictions_changed": changed,
             "predictions": len(theirs),
         }
-    if job.settings.dataset.unknown:
+    if job.task.has_unknown:
         result |= metrics.unknown_scores(
             predictions, details.get("confusion"), len(details["classes"])
         )

@@ -77,8 +77,8 @@ class Training:
         task, embedder = job.ordered, None
         if settings.backbone.is_cached:
             embedder = job.embedder(self.backbone, begun and begun.embedding)
-        for domain in task.splits.values():  # So that a failure here costs no training.
-            job.consulted.by_view(domain.samples)
+        else:  # So that a failure here costs no training.
+            job.consulted.prepare(job.images)
         if embedder and job.recalled:
             task = replace(task, source=recalled_source(job.recalled, task.target, embedder))
         data = PairedDataModule(
@@ -96,6 +96,7 @@ class Training:
             flip=dataset.flip,
             augment=dataset.augmentation(),
             holdout=0 if job.recalled else dataset.holdout,
+            balance=dataset.balance,
             seed=settings.seed,
             features=embedder,
             cache_dir=settings.cache,
