@@ -121,7 +121,7 @@ def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
         expect(page.locator("main")).to_contain_text("agreed on 30 of 30")
         stale.keyboard.press("Enter")
         expect(stale.get_by_role("alert")).to_contain_text("Reload the page")
-    assert result(saved)["classes"] == ["blue", "green", "red", "white", "unknown"]
+    assert result(saved)["classes"] == ["blue", "green", "red", "white"]
     assert result(saved)["verdict"] == "reliable"
     expect(tab(saved).locator("header")).to_contain_text("measured on 30 random images")
     found = (saved / "audit.json").read_text()
@@ -130,7 +130,7 @@ def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
 
     rows = [(name, "white") for name in whites] + [(last, last[:-6])]
     Path("own.csv").write_text("".join(f"target/{name[:-6]}/{name},{c}\n" for name, c in rows))
-    more = "dataset.target_labelled=own.csv", "dataset.unknown=true", "save_model=false"
+    more = "dataset.target_labelled=own.csv", "save_model=false"
     adapt("by_hand", *more)
     command("audit", "by_hand", f"answers={saved / 'audit.csv'}")
     assert_same_run(saved, "by_hand")
@@ -309,5 +309,5 @@ def test_names_stay_text_and_only_enter_answers(tab):
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     given, out = follow_the_page(page, "1. Teach")
     assert given == {typed: "12", f"{markup}.png": f"'{formula}", "white00.png": "</script>snow"}
-    assert result(folder_in(out))["classes"] == ["1", "12", formula, "</script>snow", "unknown"]
+    assert result(folder_in(out))["classes"] == ["1", "12", formula, "</script>snow"]
     expect(tab(folder_in(out)).locator(".choice", has_text="</script>snow")).to_be_visible()

@@ -148,7 +148,7 @@ def test_a_trained_model_learns_when_it_is_saved(domains):
     session = Session(adapt(domains, "dann", trainer__max_steps=2).folder)
     session.teach({0: "bee"})
     with pytest.raises(uda.UdaError, match="cannot be a new class"):
-        session.teach({1: "unknown"})
+        session.teach({1: "none"})
     assert not session.state()["isLive"]
     saved = session.save()
     assert (result(saved.run.path)["method"], saved.taught) == ("dann", {0: "bee"})

@@ -10,7 +10,7 @@ from uda.reports.cells import Cell, Table
 
 ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"±": r"$\pm$", "−": "$-$", "|": r"\textbar{}"})
 IN_HEADINGS = "Backbone", "Selection", "Seeds", "Source"
-UNRANKED = "Gain", "Gain interval", "Oracle mean"
+UNRANKED = "Gain", "Gain interval", "Oracle mean", "Mean over classes"
 SELECTIONS = {"last": "the last step", "oracle": "the oracle", "unknown": "an unstated rule"}
 
 Row = dict[str, str]
