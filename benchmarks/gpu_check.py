@@ -162,7 +162,7 @@ def main(output: Path, methods: list[str], office31: Path | None) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("gpu-check.txt"))
-    trained = [name for name in choices("method") if name != "recipe"]  # It never fine-tunes.
+    trained = [name for name in choices("method") if name not in ("recipe", "distill")]
     parser.add_argument("--methods", nargs="+", default=trained)
     parser.add_argument("--office31", type=Path, help="to time its images, in place of stand-ins")
     options = parser.parse_args()

@@ -36,7 +36,7 @@ from tabulate import tabulate
 from torch import Tensor
 
 from uda.data.benchmarks.papers import SHARED
-from uda.inference.likeness import UNLIKE, strangeness
+from uda.inference.likeness import UNLIKE, Strangeness
 from uda.recipe.given import Given, Member
 from uda.recipe.learning import Outcome, Study, study
 
@@ -161,7 +161,7 @@ def likeness(data: Data, case: Case) -> Row:
 
     def are_unlike(images: Images) -> Tensor:
         own = images.features[: len(saved(studied.given))]
-        return strangeness(torch.cat(own, dim=1), [part.shape[1] for part in own], kept) > UNLIKE
+        return Strangeness.of(kept, len(own))(torch.cat(own, dim=1)) > UNLIKE
 
     others = [data.images(own.target) for own in FOREIGN if own.source == case.target]
     return {

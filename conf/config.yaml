@@ -30,6 +30,7 @@ runs_root: runs
 run_dir: null
 ckpt_path: null
 start_from: null  # Another run's model.
+teacher: null  # The run that method=distill learns from.
 follows: null  # A run whose record of answers this one inherits.
 trust: []  # What that model may import or download, beyond what uda ships.
 cache_dir: null  # ~/.cache/uda
@@ -47,6 +48,7 @@ dataset:
   holdout: 0
   target_test: null
   target_labelled: null
+  target_further: null  # More unlabelled images, for method=distill.
   classes: null  # Their names, or a text file of them, in place of a source or beside it.
   prompt: null  # The sentence that a name is put in; by default, a photo of {}
   class_map: null

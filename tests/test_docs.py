@@ -27,7 +27,7 @@ def two_folders(domains, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(Path.home() / ".cache/huggingface"))
 
 
-def test_from_two_folders_to_onnx(capsys):
+def test_from_two_folders_to_onnx():
     for folder in Path("new_camera").iterdir():
         folder.rename(folder.with_name(f"site {folder.name}"))
     (walkthrough,) = blocks("own-images.md", "bash")
@@ -39,9 +39,9 @@ def test_from_two_folders_to_onnx(capsys):
     own, again = read_csv("runs/first/predictions.csv"), read_csv("predictions.csv")
     assert [row["prediction"] for row in own] == [row["prediction"] for row in again]
     Image.open(again[0]["path"]).save("photo.jpg", format="png")
-    exec(*blocks("own-images.md", "python"), {})
+    exec(blocks("shipping.md", "python")[0], names := {})
     (exact,) = uda.load("runs/first", embedding="float32").predict("photo.jpg")
-    assert capsys.readouterr().out == f"{exact.prediction}\n"
+    assert names["classify"]("photo.jpg")["class"] == exact.prediction
 
 
 def test_from_three_folders_to_a_tuned_table():

@@ -4,13 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-import torch
 from colours import paint, run, write_table
 from support import command
 
 import uda
-from uda.evaluation.metrics import calibration_error, unknown_scores
+from uda.evaluation.unknown import unknown_scores
+from uda.inference.evaluate import calibration_error
 
 
 @pytest.fixture(autouse=True)
@@ -39,10 +40,10 @@ def test_the_scores_of_a_model_on_images_of_which_four_are_misfiled():
 
 
 def test_calibration_error_and_h_score_of_known_values():
-    confidence, is_right = torch.tensor([1, 0.92, 0.65, 0.65]), torch.tensor([1, 0, 1, 1])
+    confidence, is_right = np.array([1, 0.92, 0.65, 0.65]), np.array([1, 0, 1, 1])
     assert calibration_error(confidence, is_right) == pytest.approx((0.46 + 0.35) / 2, abs=1e-5)
-    confusion = torch.tensor([[4, 0, 0], [0, 1, 1], [1, 0, 1]])
-    scores = unknown_scores(torch.tensor([0, 0, 0, 0, 0, 1, 2, 2]), confusion, 3)
+    confusion = np.array([[4, 0, 0], [0, 1, 1], [1, 0, 1]])
+    scores = unknown_scores(0.25, confusion)
     assert scores == {"h_score": pytest.approx(0.6), "unknown_share": 0.25}
 
 

@@ -40,7 +40,9 @@ class Apart(methods.Method):
 
 
 SHIPPED = [
-    getattr(methods, name) for name in methods.__all__ if name not in ("Method", "SHOT", "AaD")
+    getattr(methods, name)
+    for name in methods.__all__
+    if name not in ("Method", "SHOT", "AaD", "Distill")
 ]
 
 

@@ -1,6 +1,5 @@
 """Rare classes, new classes, and samples of a large folder."""
 
-from uda.data.labels.answers import spell
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from support import adapt, read_csv, write_images
 import uda
 from uda import UdaError
 from uda.data import Domain, PairedDataModule, Preprocessing, Sample, Task, read_domain
+from uda.data.labels.answers import spell
 from uda.data.sampling import evenly, sampled
 from uda.features import forecast, views
 from uda.recipe.given import Given, Member

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 from uda.errors import UdaError
 
 if TYPE_CHECKING:
-    from uda.api import adapt
+    from uda.api import adapt, distill
     from uda.inference.evaluate import evaluate
     from uda.inference.load import load, predict
-    from uda.inference.model import Model, Prediction
+    from uda.inference.model import Model
+    from uda.inference.predictor import Prediction
     from uda.review.auditing import audit
     from uda.runs.run import Run
 
@@ -21,18 +22,20 @@ __all__ = [
     "UdaError",
     "adapt",
     "audit",
+    "distill",
     "evaluate",
     "load",
     "predict",
 ]
 _HOMES = {
     "adapt": "api",
+    "distill": "api",
     "audit": "review.auditing",
     "evaluate": "inference.evaluate",
     "load": "inference.load",
     "predict": "inference.load",
     "Model": "inference.model",
-    "Prediction": "inference.model",
+    "Prediction": "inference.predictor",
     "Run": "runs.run",
 }
 

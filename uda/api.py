@@ -1,4 +1,4 @@
-"""`uda.adapt`, and the run that the commands share with it."""
+"""`uda.adapt` and `uda.distill`, and the run that the commands share with it."""
 
 import copy
 import inspect
@@ -15,6 +15,7 @@ from uda.runs.config.groups import DOMAINS
 from uda.runs.config.settings import Settings
 from uda.runs.config.settle import settle
 from uda.runs.run import BeforeWork, Run, start_or_resume
+from uda.runs.teacher import with_teachers_data
 from uda.storage.run_files import RunFiles
 
 if TYPE_CHECKING:
@@ -63,6 +64,25 @@ def adapt(
     if isinstance(method, type):
         config["method"] = _settings_of(method, config["method"], values)
     return run(settle(config | {"typed": list(values)}), own)
+
+
+def distill(
+    teacher: Run | str | Path,
+    images: Any = None,
+    *,
+    backbone: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    config_dir: str | Path | None = None,
+) -> Run:
+    """Train a small network on what a finished run says of its own images, and of more `images`."""
+    place = teacher.folder if isinstance(teacher, Run) else teacher
+    values = {"experiment": "distill", "teacher": place, "backbone": backbone, **(settings or {})}
+    domains = {n: values.pop(f"dataset.{n}") for n in DOMAINS if f"dataset.{n}" in values}
+    config = resolved(compose(values, config_dir))
+    config["dataset"] |= {
+        n: _plain(own) for n, own in {"target_further": images, **domains}.items()
+    }
+    return run(settle(with_teachers_data(config, list(settings or {}))))
 
 
 def run(

@@ -4,7 +4,7 @@ from typing import Literal
 
 from uda.errors import UdaError
 
-Crop = Literal["random", "resized", "center", "whole"]
+Crop = Literal["random", "resized", "zoomed", "center", "whole"]
 MemberCrop = Literal["center", "whole"]
 Embedding = Literal["float32", "bf16", "float16", "int8"]
 Selection = Literal["last", "source_validation_accuracy", "information_maximisation", "cluster_ami"]

@@ -23,6 +23,7 @@ class Plan(NamedTuple):
     `passed` lie outside of what is sampled, since an audit that was taught has used them up.
     `findings` are the verdict and reasons without an audit, `predictions` is a hash of their
     classes, `other` is the class for images of no other, and `place` is where the run was made.
+    `parent` names the folder of the run whose answers it inherits.
     """
 
     rows: list[int]
@@ -35,6 +36,7 @@ class Plan(NamedTuple):
     are_files: bool = True
     is_whole: bool = True
     place: str | None = None
+    parent: str | None = None
 
 
 class Earlier(NamedTuple):

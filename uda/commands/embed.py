@@ -16,6 +16,7 @@ from uda.errors import UdaError
 from uda.features.embedder import Embedder
 from uda.features.views import views_of
 from uda.inference.embedding import embed
+from uda.inference.model import Model
 from uda.runs.backbones import frozen_backbone, preprocessing_for
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.fields import Place
@@ -44,7 +45,9 @@ def run(arguments: list[str]) -> None:
     refuse_overwriting(options.output, options.checkpoint, options.images, options.root)
     tune_process()
     if options.checkpoint:
-        features = options.load_model().embed(
+        if not isinstance(model := options.load_model(), Model):
+            raise UdaError(f"{options.checkpoint} gives no features. Give the run that it is from.")
+        features = model.embed(
             options.images,
             options.output,
             cache_limit_gb=options.cache_limit_gb,

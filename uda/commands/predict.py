@@ -7,17 +7,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
-import torch.distributed as dist
-
 from uda.arguments import Count
 from uda.commands.parsing.image_options import ImageOptions
 from uda.commands.parsing.options import parse_options
-from uda.commands.processes.tuning import tune_process
 from uda.data.images.faults import name_unreadable
 from uda.errors import UdaError
 from uda.inference.partial_predictions import PartialPredictions, stamp
 from uda.inference.sorting import APART, Sorter, check_sortable
-from uda.inference.tally import Tally, accept_rule
+from uda.inference.tally import Tally
 from uda.messages import log
 from uda.ranks import rank
 from uda.runs.config.compose import compose, resolved
@@ -26,6 +23,7 @@ from uda.runs.config.groups import TrainerSettings
 from uda.runs.devices import Placement, place
 from uda.storage.csv_files import write_csv
 from uda.storage.overwriting import refuse_overwriting
+from uda.storage.run_files import RunFiles
 
 
 class PredictOptions(ImageOptions):
@@ -38,7 +36,6 @@ class PredictOptions(ImageOptions):
 def run(arguments: list[str]) -> None:
     options = parse_options(arguments, PredictOptions)
     refuse_overwriting(options.output, options.checkpoint, options.images, options.root)
-    tune_process()
     if not options.trainer:
         return _predict(options, 0, 1, lambda: None)
     config = resolved(compose({"trainer": options.trainer}))["trainer"]
@@ -56,7 +53,7 @@ def run(arguments: list[str]) -> None:
 def _predict(options: PredictOptions, own: int, ranks: int, wait: Callable[[], object]) -> None:
     model = options.load_model()
     images, top_k = model.read(options.images, **options.reading), options.top_k
-    key = f"{stamp(model.saved.path)} {model.backbone.embedding}"
+    key = f"{stamp(model.file)} {options.embedding} {options.device}"
     if options.sort_into:
         check_sortable(options.sort_into, options.images, next(images.samples()))
     parts = PartialPredictions(model, images, top_k, options.output, key, ranks)
@@ -65,7 +62,7 @@ def _predict(options: PredictOptions, own: int, ranks: int, wait: Callable[[], o
     wait()
     if own:
         return
-    tally = Tally(parts, accept_rule(options.checkpoint))
+    tally = Tally(parts, model.rule)
     if not tally.classes:  # An earlier output is worth more than an empty one.
         parts.discard()
         raise UdaError(f"No image can be read, such as {tally.unreadable[0]}.")
@@ -78,6 +75,8 @@ def _predict(options: PredictOptions, own: int, ranks: int, wait: Callable[[], o
     write_csv(options.output, ["path", *header], rows)
     print(f"Wrote {tally.classes.total():,} predictions to {options.output}")
     print("\n".join(tally.summary()))
+    if not (tally.rule or RunFiles.of_model(model.file)):
+        print("This file has no accept rule. One that `uda export` writes of an audited run has.")
     if options.sort_into:
         sorter = Sorter(options.sort_into, model.classes)
         for (path, name, *_), is_accepted in tally.judged(parts):
@@ -96,6 +95,8 @@ def _meeting(placement: Placement) -> Iterator[Callable[[], object]]:
     if placement.processes == 1:
         yield lambda: None
         return
+    import torch.distributed as dist
+
     from uda.runs.training.trainer import cluster_environment  # It imports Lightning.
 
     cluster = cluster_environment(placement)

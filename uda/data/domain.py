@@ -145,8 +145,9 @@ class Task:
     """Named splits, as a dataset loader returns them. Only the target is always there.
 
     `target_test` is scored on but never adapted on. `target_labelled` is trained on but never
-    scored. `classes` are the model's, in its order; a run works them out, and
-    whether it `has_unknown` as the last. `name` replaces the one that the task was asked for by.
+    scored, as is `target_further`, by a student. `classes` are the model's, in its order; a run
+    works them out, and whether it `has_unknown` as the last. `name` replaces the one that the task
+    was asked for by.
     """
 
     source: Domain | None
@@ -156,6 +157,7 @@ class Task:
     classes: Sequence[str] | None = None
     name: str | None = None
     has_unknown: bool = False
+    target_further: Domain | None = None
 
     @property
     def splits(self) -> dict[str, Domain]:

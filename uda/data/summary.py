@@ -16,6 +16,7 @@ TITLES = {
     "target": "Target",
     "target_test": "Test set",
     "target_labelled": "Labelled target",
+    "target_further": "Further images",
 }
 HARMFUL_OVERLAPS = (
     ("target", "source", "flatters target scores"),

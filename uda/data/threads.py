@@ -1,10 +1,11 @@
 """Work on many images at once."""
 
+import itertools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from uda.data.domain import Sample
 
@@ -18,6 +19,23 @@ def map_in_threads(function: Callable[[Sample], T], samples: Sequence[Sample]) -
         return [function(sample) for sample in samples]
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(function, samples))
+
+
+def batches_ahead(
+    function: Callable[[Sample], T], samples: Iterator[Sample], size: int
+) -> Iterator[list[tuple[Sample, T]]]:
+    """Batches of samples with their `function`, which threads compute one batch ahead."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+
+        def start() -> Iterator[tuple[Sample, T]] | None:
+            batch = list(itertools.islice(samples, size))
+            mapper: Any = map if any(sample.load for sample in batch) else pool.map
+            return zip(batch, mapper(function, batch), strict=True) if batch else None
+
+        coming = start()
+        while coming:
+            batch, coming = list(coming), start()
+            yield batch
 
 
 def thread_count() -> int:

@@ -32,40 +32,6 @@ def accuracy(confusion: Tensor) -> float:
     return int(confusion.trace()) / int(confusion.sum())
 
 
-def accuracy_interval(confusion: Tensor) -> list[float]:
-    """Wilson's 95% interval."""
-    from scipy.stats import binomtest
-
-    test = binomtest(int(confusion.trace()), int(confusion.sum()))
-    return list(map(float, test.proportion_ci(method="wilson")))
-
-
-def calibration_error(confidence: Tensor, is_right: Tensor) -> float:
-    """The mean gap between confidence and accuracy, over ten bins: [n], [n] → 0 to 1."""
-    from torchmetrics.functional.classification import binary_calibration_error
-
-    # A confidence of exactly 1 would get an eleventh bin.
-    return float(binary_calibration_error(confidence.clamp(max=1 - 1e-6), is_right.long(), 10))
-
-
-def unknown_scores(
-    predictions: Tensor, confusion: Tensor | None, classes: int
-) -> dict[str, float | None]:
-    """For a model whose last class is `unknown`.
-
-    The H-score is the harmonic mean of the known classes' mean accuracy and the recall of unknown.
-    """
-    h_score = None
-    if confusion is not None and confusion[-1].any() and confusion[:-1].any():
-        recalls = class_accuracies(confusion)
-        known, unknown = float(recalls[:-1].nanmean()), float(recalls[-1])
-        h_score = 2 * known * unknown / ((known + unknown) or 1)
-    return {
-        "h_score": h_score,
-        "unknown_share": float((predictions == classes - 1).double().mean()),
-    }
-
-
 def scored_split(splits: Mapping[str, Split]) -> str | None:
     """The split on which target accuracy is reported, if it has labels."""
     name = "target_test" if "target_test" in splits else "target"

@@ -13,13 +13,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uda.choices import Embedding
-from uda.data.batches.inputs import Features, Pixels, batches_ahead
+from uda.data.batches.inputs import Features, Pixels
 from uda.data.cache import SHARD_ROWS, RowCache
 from uda.data.domain import Domain, Sample
 from uda.data.images.faults import with_decoding
 from uda.data.images.formats import why_unreadable
 from uda.data.images.pixel_ranges import Facts, facts_of
 from uda.data.readers.feature_files import FeatureRow, stacked
+from uda.data.threads import batches_ahead
 from uda.errors import UdaError
 from uda.features.forecast import Forecast
 from uda.features.views import View

@@ -10,15 +10,21 @@ import warnings
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from torch import nn
 
 from uda.data.images.decoding import FULL
 from uda.errors import UdaError
-from uda.inference.model import Images, Model
+from uda.inference.exported import Exported
+from uda.inference.likeness import UNLIKE
+from uda.inference.model import Model
+from uda.inference.predictor import Images
 from uda.networks.backbones.engines import quantised
+from uda.networks.saved_model import SavedModel
 from uda.storage.atomic import write_atomically
 
 
@@ -31,15 +37,38 @@ def check_exportable(path: Path, int8: bool = False) -> None:
         raise UdaError("ONNX export needs one more package: pip install onnxscript")
 
 
-def export(model: Model, path: str | Path, int8: bool = False) -> None:
-    """`images` [batch, 3, size, size], normalised → `probabilities` [batch, K].
+class Accepting(nn.Module):
+    """Images → probabilities [b, K], and whether each is confident and like the model's own [b]."""
 
-    `classes`, `preprocessing` and `decoding` travel as JSON: in ONNX's metadata, or as a program's
-    extra files. A .ckpt is uda's own model, with every weight that it borrows.
+    def __init__(self, model: Model, int8: bool) -> None:
+        super().__init__()
+        if int8:
+            raise UdaError("No audit has measured an int8 file. Leave out int8 or accept.")
+        if not (rule := model.rule):
+            raise UdaError(f"No audit has proved an accept rule for {model.file}. See `uda audit`.")
+        if not model.strangeness:
+            raise UdaError("This model cannot tell unlike images. Make it with estimate=true.")
+        self.model, self.least = model, rule["min_confidence"] - 5e-7  # That is rounded.
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        model: Any = self.model
+        probabilities = model.probabilities(features := model.backbone(images))
+        is_like = model.strangeness(features) <= UNLIKE
+        return probabilities, is_like & (probabilities.amax(dim=1) >= self.least)
+
+
+def export(model: Model, path: str | Path, int8: bool = False, accept: bool = False) -> None:
+    """`images` [batch, 3, size, size], normalised → `probabilities` [batch, K], and `accept`.
+
+    `classes`, `preprocessing`, `decoding` and the `accept` rule travel as JSON, in ONNX's metadata
+    or a program's extra files. A .ckpt is uda's own model, with every weight that it borrows.
     """
     check_exportable(path := Path(path), int8)
+    module, rule = Accepting(model, int8) if accept else model, None if int8 else model.rule
     if path.suffix.lower() == ".ckpt":
-        model.saved.write(path, model.backbone)
+        SavedModel(model.saved.stored | ({"accept": rule} if rule else {})).write(
+            path, model.backbone
+        )
         return
     size, device = model.preprocessing.size, next(model.parameters()).device
     example, shapes = (
@@ -47,6 +76,8 @@ def export(model: Model, path: str | Path, int8: bool = False) -> None:
         ({0: torch.export.Dim.DYNAMIC},),
     )
     metadata = {
+        **({"accept": json.dumps(rule)} if rule else {}),
+        **({"has_unknown": "true"} if model.has_unknown else {}),
         "classes": json.dumps(model.classes),
         "preprocessing": json.dumps(asdict(model.preprocessing)),
         "decoding": json.dumps(
@@ -58,17 +89,17 @@ def export(model: Model, path: str | Path, int8: bool = False) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The exporters warn of their own internals.
         if path.suffix.lower() == ".pt2":
-            program = torch.export.export(model.eval(), example, dynamic_shapes=shapes)
+            program = torch.export.export(module.eval(), example, dynamic_shapes=shapes)
             _forget_the_source(program)
             # Through memory, because its writer aborts the process when the disk is full.
             torch.export.save(program, buffer := io.BytesIO(), extra_files=metadata)
             write_atomically(path, buffer.getbuffer())
             return
         graph = torch.onnx.export(
-            model.eval(),
+            module.eval(),
             example,
             input_names=["images"],
-            output_names=["probabilities"],
+            output_names=["probabilities", "accept"][: 1 + accept],
             dynamic_shapes=({0: "batch"},),
             dynamo=True,
             verbose=False,
@@ -105,15 +136,10 @@ def seconds_an_image(path: Path, size: int) -> float:
         return statistics.median(timeit.repeat(call, number=1, repeat=5))
 
 
-def agreement(model: Model, path: Path, images: Images) -> float:
-    """The share of `images` to which the ONNX file gives the class that `model` predicts."""
-    import onnxruntime
-
-    session, same = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]), 0
-    sizes, batches = model.preprocessing, images.features(images.samples())
-    predictions = (one for batch in batches for one in model.classify(*batch, 1))
-    for prediction, sample in zip(predictions, images.samples(), strict=True):
-        square = torch.from_numpy(np.array(sample.square(sizes.resize)))
-        (probabilities,) = session.run(None, {"images": sizes(square[None]).contiguous().numpy()})
-        same += model.classes[probabilities.argmax()] == prediction.prediction
-    return same / images.total
+def agreement(path: Path, images: Images) -> float:
+    """The share of `images` to which the ONNX file gives the class that their model predicts."""
+    ours, theirs = (
+        np.concatenate([batch.probabilities.argmax(axis=1) for batch in score(images.samples())])
+        for score in (Exported(path).scorer(images.total, None), images.score)
+    )
+    return float((ours == theirs).mean())

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from uda.errors import UdaError
-from uda.inference.model import Model, Prediction
+from uda.inference.model import Model
+from uda.inference.predictor import Prediction, open_model
 from uda.networks import head_layers
 from uda.networks.backbones.backbone import Backbone
 from uda.networks.backbones.libraries import import_subclass
@@ -71,5 +72,5 @@ def _head(stored: dict[str, Any], backbone: Backbone, method: type | None) -> nn
 def predict(
     checkpoint: str | Path, images: Any, top_k: int = 1, *, trust: str | Collection[str] = ()
 ) -> Iterator[Prediction]:
-    """Short for `load(checkpoint, trust=trust).predict(images, top_k)`."""
-    return load(checkpoint, trust=trust).predict(images, top_k)
+    """As `load(checkpoint, trust=trust).predict(images, top_k)`, also for an ONNX export."""
+    return open_model(checkpoint, trust).predict(images, top_k)

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from uda.data import Sample
-from uda.inference.likeness import UNLIKE, strangeness
-from uda.inference.model import Images, Model
+from uda.inference.predictor import Images, Predictor
 from uda.progress import progress_bar
 from uda.storage.atomic import encode, write_atomically
 
@@ -24,7 +23,7 @@ class PartialPredictions:
     """`key` covers what the predictions depend on besides the images. Parts lie beside `output`."""
 
     def __init__(
-        self, model: Model, images: Images, top_k: int, output: Path, key: str, ranks: int = 1
+        self, model: Predictor, images: Images, top_k: int, output: Path, key: str, ranks: int = 1
     ) -> None:
         self.model, self.images, self.top_k, self.ranks = model, images, top_k, ranks
         self.key = f"{key} {top_k} {PART_FORMAT}"
@@ -48,13 +47,11 @@ class PartialPredictions:
         return (_read(file) or self._write(file, samples) for file, samples in self._parts())
 
     def _write(self, file: Path, samples: list[Sample]) -> dict[str, Any]:
-        model, widths = self.model, [member.width for member in self.model.backbone.members]
         part: dict[str, Any] = {"rows": [], "unreadable": [], "like": []}
-        for paths, rows in self.images.features(iter(samples), part["unreadable"].append):
-            results = model.classify(paths, rows, self.top_k)
+        for batch in self.images.score(iter(samples), part["unreadable"].append):
+            results = self.model.classify(batch, self.top_k)
             part["rows"] += ([result.path, *itertools.chain(*result.top)] for result in results)
-            ratios = strangeness(rows, widths, model.statistics)
-            part["like"] += [None] * len(paths) if ratios is None else (ratios <= UNLIKE).tolist()
+            part["like"] += batch.like
         write_atomically(file, json.dumps(part))
         return part
 

@@ -2,24 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
-from uda.answers.home import standing
-from uda.storage.run_files import RunFiles
-
 SHOWN_CLASSES = 10
-
-
-def accept_rule(checkpoint: Path) -> dict[str, Any] | None:
-    """The rule that an audit has proved for the run whose model this is."""
-    run = RunFiles.of_model(checkpoint)
-    if not run or not run.audit_result.exists():
-        return None
-    if checkpoint.resolve() == run.last != run.model_at(run.path):  # Of another step, perhaps.
-        return None
-    audit = standing(run)[1]
-    return audit["accept"] if audit and audit["accept"]["min_confidence"] is not None else None
 
 
 class Tally:
@@ -59,7 +44,8 @@ class Tally:
         elif self.rule and not self._can_tell:
             lines.append(
                 "None is accepted, because this model cannot tell images that are unlike the "
-                "audited ones. A run with estimate=true can."
+                "audited ones. A run with estimate=true can, and an export of that with "
+                "accept=true."
             )
         elif self.rule:
             lines.append(

@@ -7,6 +7,7 @@ from uda.methods.bsp import BSP
 from uda.methods.cdan import CDAN
 from uda.methods.dan import DAN
 from uda.methods.dann import DANN
+from uda.methods.distill import Distill
 from uda.methods.drmea import DRMEA
 from uda.methods.fixmatch import FixMatch
 from uda.methods.jan import JAN
@@ -39,6 +40,7 @@ __all__ = [
     "SDAT",
     "SHOT",
     "AaD",
+    "Distill",
     "FixMatch",
     "MeanTeacher",
     "Method",

@@ -52,6 +52,22 @@ def accept_rule(rule: Mapping[str, Any]) -> str:
     return f"none. These answers show no set of predictions to be {wanted}."
 
 
+def traded_lines(result: Mapping[str, Any]) -> list[str]:
+    if not (traded := result.get("traded")):
+        return []
+    costs = (
+        "{megabytes:,.1f} MB and {milliseconds:,.1f} ms".format(**traded[name])
+        for name in ("student", "teacher")
+    )
+    lines = ["it takes {} an image, where its teacher takes {}".format(*costs)]
+    if traded["images"]:
+        share, count = traded["agreement"], traded["images"]
+        lines.append(
+            f"it agrees with its teacher on {share:.1%} of {count:,} images that it never saw"
+        )
+    return lines
+
+
 def verdict_lines(result: Mapping[str, Any], folder: Path) -> list[str]:
     run, classes = RunFiles(shortened(folder)), result["classes"]
     audit = standing(run)[1]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from uda.reports.cells import Cell, Scores, Table, average, gain, seed_counts, spread
+from uda.reports.cells import Scores, Table, average, gain, seed_counts, spread
 from uda.reports.choosing import by_variant, choices, picked, require_score
+from uda.reports.listing import is_a_practitioners, listing
 from uda.reports.published import TITLES, published_tasks, with_published
 from uda.reports.records import Row, TabledRun, grouped, in_table_order, row_names, swept_values
 
@@ -48,8 +49,11 @@ def build_tables(
         if choose:
             tables.append(choices(runs, choose, measure, title))
     unlabelled = [record for record in records if record.result["target_accuracy"] is None]
-    for (task, *_), runs in grouped(unlabelled, lambda run: run.data).items():
-        tables.append(choices(runs, choose, None, task) if choose else _ranking(runs))
+    if choose:
+        for (task, *_), runs in grouped(unlabelled, lambda run: run.data).items():
+            tables.append(choices(runs, choose, None, task))
+    elif own := [run for run in records if run in unlabelled or is_a_practitioners(run)]:
+        tables.append(listing(own))
     return tables
 
 
@@ -136,40 +140,6 @@ def _by_class(lines: list[Line], published: bool, choose: str | None) -> Table:
     table = Table(f"VisDA-2017 {task}: accuracy by class (%)", header, rows, _note(choose))
     is_as_published = published and task == "train-validation"
     return with_published(table, "VisDA-2017") if is_as_published else table
-
-
-def _ranking(runs: Row) -> Table:
-    names, rows = row_names(runs), []
-    ranked = sorted(runs, key=lambda run: -(run.result.get("estimated_accuracy") or -1))
-    for rank, run in enumerate(ranked, start=1):
-        result, scores = run.result, ["", ""]
-        if (estimate := result.get("estimated_accuracy")) is not None:
-            low, high = (100 * end for end in result["estimated_accuracy_range"])
-            ends = Cell(f"{low:.0f} to {high:.0f}", {" low": low, " high": high})
-            scores = [spread([estimate]), ends]
-        held = result["source_validation_accuracy"]
-        used, collapsed = result["effective_classes"], int(result["collapsed"])
-        in_use = f"{used:.1f} (collapsed)" if collapsed else f"{used:.1f}"
-        rows.append(
-            [
-                "" if estimate is None else str(rank),
-                names[run.settings],
-                *run.described,
-                str(result["seed"]),
-                *scores,
-                result.get("verdict", ""),
-                "" if held is None else Cell(f"{held:.3f}", {"": held}),
-                Cell(in_use, {"": used, " collapsed": collapsed}),
-                run.folder.name,
-            ]
-        )
-    header = ["Rank", "Method", "Backbone", "Selection", "Seed", "Estimate", "Range", "Verdict"]
-    return Table(
-        f"{runs[0].result['task']}: no target labels, ranked by audited accuracy (%)",
-        [*header, "Source validation", "Classes in use", "Folder"],
-        rows,
-        "Runs whose ranges overlap may be in either order. Only an audit gives a rank.",
-    )
 
 
 def _note(choose: str | None) -> str:

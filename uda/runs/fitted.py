@@ -25,6 +25,7 @@ class Fitted:
     `comparison` gives source only's scores and target classes [n]. `review` are the target's rows
     to ask about. `columns` [n] join predictions.csv, and `diagnosed` is what the method diagnoses.
     `logged` are the rows of metrics.csv by step. It was to take `steps`, whenever it stopped.
+    `traded` compares a student with its teacher.
     """
 
     model: SavedModel
@@ -40,6 +41,7 @@ class Fitted:
     columns: dict[str, Tensor] = field(default_factory=dict)
     diagnosed: dict[str, Any] = field(default_factory=dict)
     logged: dict[int, dict[str, float]] = field(default_factory=dict)
+    traded: dict[str, Any] | None = None
     steps: int = 0
     selected_step: int = 0
     precision: str = "32-true"

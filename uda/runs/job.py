@@ -70,18 +70,39 @@ class Job(Found):
     @cached_property
     def lineage(self) -> Lineage:
         """What its model will have learnt from, with the one that it starts from."""
-        before, task = Lineage(), self.task
-        if self.start and self.start.learnt_from:
-            before = Lineage.from_stored(self.start.learnt_from)
-        elif self.settings.start_from:
-            before = earlier.lineage_of(self.settings.start_from)
+        own = self._labelled
+        return own.after((), contents_of(self.lessons)) if self.settings.teacher else own
+
+    @cached_property
+    def _labelled(self) -> Lineage:
+        before, task, parent = Lineage(), self.task, self.settings.start_from
+        stored = self.start and self.start.learnt_from
+        if self.settings.teacher:
+            parent = RunFiles.model_at(self.settings.teacher)
+            stored = SavedModel.read(parent).stored.get("learnt_from")
+        if stored:
+            before = Lineage.from_stored(stored)
+        elif parent:
+            before = earlier.lineage_of(parent)
         return before.after(*map(contents_of, (task.source, task.target_labelled, task.target)))
+
+    @cached_property
+    def lessons(self) -> Domain:
+        """What a student learns from: each image once, but none that is kept for the audit."""
+        task, unlabelled = self.task, self.task.target.relabelled([None] * len(self.task.target))
+        parts = unlabelled, task.target_further, task.source, task.target_labelled
+        found = {sample.content.hex(): sample for part in parts if part for sample in part.samples}
+        apart = {
+            *set_aside(contents_of(task.target), self._labelled),
+            *contents_of(task.target_test),
+        }
+        return Domain("lessons", [found[image] for image in sorted(found.keys() - apart)])
 
     @cached_property
     def set_aside(self) -> torch.Tensor:
         """The rows of the `ordered` target that are kept for the audit."""
         contents = contents_of(self.ordered.target)
-        kept = set(set_aside(contents, self.lineage))
+        kept = set(set_aside(contents, self._labelled))
         return torch.tensor([image in kept for image in contents]).nonzero().squeeze(1)
 
     @property

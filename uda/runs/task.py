@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from uda.data import Task, read_domain
+from uda.data import Domain, Task, read_domain
 from uda.data.checks import check_task
+from uda.data.custom import are_several
 from uda.data.images.decoding import Decoding
 from uda.data.labels.class_map import apply_class_map
 from uda.data.readers.options import Reading, SharedOptions, reading_as
@@ -13,6 +14,7 @@ from uda.data.sampling import sampled
 from uda.messages import log
 from uda.runs.answers import answers_about
 from uda.runs.config.settings import Settings
+from uda.storage.run_files import RunFiles
 
 if TYPE_CHECKING:
     from uda.inference.model import Model
@@ -36,6 +38,12 @@ def load_task(
             options = lists.get("target_test", {})
             test = read_domain(dataset.target_test, "dataset.target_test", **options)
             task = replace(task, target_test=test)
+        if (more := dataset.target_further) is not None:
+            parts = [
+                read_domain(one, role="predict") for one in (more if are_several(more) else [more])
+            ]
+            samples = [replace(sample, label=None) for part in parts for sample in part.samples]
+            task = replace(task, target_further=Domain(parts[0].name, samples))
     if not earlier.get("target_labels", True):
         task = replace(task, target=task.target.relabelled([None] * len(task.target)))
     if dataset.target_labelled is not None:
@@ -46,6 +54,10 @@ def load_task(
             )
         task = replace(task, target_labelled=answers)
     inherited = start.known_classes if start and not task.source else []
+    if settings.teacher:
+        result = RunFiles(settings.teacher).read_result()
+        task = replace(task, has_unknown="unknown_share" in result)
+        inherited = result["classes"][: -1 if task.has_unknown else None]
     added = [name for name in dataset.class_names() if name not in inherited]
     task = replace(task, classes=[*inherited, *added] or task.classes)
     if dataset.class_map:

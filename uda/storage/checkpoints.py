@@ -20,10 +20,18 @@ def write_tensors(path: Path, content: dict[str, Any]) -> None:
     write_atomically(path, buffer.getbuffer())
 
 
+EXPORTS = {
+    ".pt2": "a torch.export program, which uda does not load, since loading one can run code",
+    ".onnx": "an ONNX export, which only `uda predict` and `uda evaluate` take",
+}
+
+
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Also reads the other tensor files of a run, which carry the same version."""
     if not Path(path).is_file():
         raise UdaError(f"{path} is not a file. A run keeps its model in checkpoints/model.ckpt.")
+    if (kind := Path(path).suffix.lower()) in EXPORTS:
+        raise UdaError(f"{path} is {EXPORTS[kind]}. Give the run that it was exported from.")
     try:
         if not is_intact(path):
             raise zipfile.BadZipFile(path)

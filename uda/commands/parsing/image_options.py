@@ -1,14 +1,13 @@
 """The settings that the commands share which run a saved model on images."""
 
+from pathlib import Path
 from typing import Any, Literal
 
-import torch
-
+from uda.commands.processes.tuning import tune_process
 from uda.data.images.decoding import Bands, Range
 from uda.data.readers.options import OPTIONS, ReadingOptions
 from uda.errors import UdaError
-from uda.inference.load import load
-from uda.inference.model import Model
+from uda.inference.predictor import Predictor, open_model
 from uda.runs.config.fields import Group, Names, Place
 from uda.runs.devices import can_use
 
@@ -30,13 +29,18 @@ class ImageOptions(ReadingOptions, Group):
     def reading(self) -> dict[str, Any]:
         return self.model_dump(include={*OPTIONS, "cache_dir"})
 
-    def load_model(self) -> Model:
-        forced = None if self.embedding == "auto" else self.embedding
-        model = load(self.checkpoint, device=self.chosen_device, embedding=forced, trust=self.trust)
-        return model.decode_as(self.pixel_range, self.bands)
+    def load_model(self, file: Path | None = None) -> Predictor:
+        file, options = file or self.checkpoint, dict[str, Any]()
+        if file.suffix.lower() != ".onnx":
+            tune_process()
+            forced = None if self.embedding == "auto" else self.embedding
+            options = {"device": self.chosen_device, "embedding": forced}
+        return open_model(file, self.trust, **options).decode_as(self.pixel_range, self.bands)
 
     @property
     def chosen_device(self) -> str:
+        import torch
+
         gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
         known = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
         if self.device not in known:

@@ -9,9 +9,9 @@ from uda.runs.config.compose import quoted
 
 # Hydra's grammar would refuse the accents in these, and read 2023_01 or 1.10 as a number.
 PATH_SETTING = re.compile(
-    r"runs_root|run_dir|ckpt_path|start_from|follows|cache_dir|trainer\.default_root_dir"
+    r"runs_root|run_dir|ckpt_path|start_from|teacher|follows|cache_dir|trainer\.default_root_dir"
     r"|(backbone|second_opinion)[\w.]*\.weights"
-    r"|dataset\.(root|source|target|target_test|target_labelled|class_map|classes|lists\.\w+\.root)"
+    r"|dataset\.(root|source|target|target_test|target_labelled|target_further|class_map|classes|lists\.\w+\.root)"
 )
 TEXT_SETTING = re.compile(r"dataset\.(prompt|(lists\.\w+\.)?(include|exclude|(path|label)_column))")
 NAME_SETTING = re.compile(

@@ -35,6 +35,14 @@ Measure a finished run on the answers to its audit.csv, and set its verdict. Ans
 
   answers=FILE            a filled-in copy, whose answers join the earlier ones
   precision=0.95          what accepted predictions must keep; the run remembers it""",
+    "distill": """\
+uda distill RUN [images=DIR] [backbone=mobilenet_v3] [SETTING=VALUE ...]
+
+Train a small model that learns from a finished run, as a new run. It takes the settings of
+`uda train`.
+
+  images=DIR              more unlabelled images like the target's; the more, the better
+  dataset.source=, dataset.target=    where the run's images are, if they have moved""",
     "check": """\
 uda check SOURCE [SOURCE ...] TARGET [SETTING=VALUE ...]
 
@@ -67,7 +75,7 @@ Adapt a classifier. The same command again resumes a broken run and skips a fini
     "predict": """\
 uda predict checkpoint=FILE images=DIR_OR_LIST [output=predictions.csv]
 
-Classify new images with a run's model. FILE is its folder, or its checkpoints/model.ckpt.
+Classify new images with a run's model. FILE is its folder, a .ckpt or an ONNX export.
 
   trust=[NAME]            what the model may import or download, beyond what uda ships
   top_k=1                 how many classes to give for each image
@@ -88,6 +96,7 @@ uda evaluate checkpoint=FILE images=LABELLED [output=evaluation.json]
 
 Score a saved model on labelled images.
 
+  against=FILE            an older model to compare with; changed.csv lists where they differ
   class_map=FILE          a CSV file of from,to that renames or merges the images' classes
   label_column=, class_level=, labels_as_written=    as for `uda check`
 
@@ -120,6 +129,7 @@ uda export checkpoint=FILE [output=model.onnx]
 Write a model that runs without uda: ONNX, or torch.export if the name ends in .pt2. A name
 in .ckpt gets a model for uda that needs no other file.
 
+  accept=false            true adds the output `accept`, by the rule that an audit has proved
   int8=true               a smaller and faster ONNX file, which may change a few predictions
   images=DIR_OR_LIST      report how often the ONNX file agrees with the full model on these
   cache_dir=DIR           where a run has cached their features""",

@@ -16,7 +16,7 @@ from uda.commands.processes.sweep import record_outcome
 from uda.commands.processes.tuning import import_for_good, tune_process
 from uda.errors import Stopped, UdaError
 from uda.ranks import rank
-from uda.reports.summary import verdict_lines
+from uda.reports.summary import traded_lines, verdict_lines
 from uda.runs.config.compose import resolved
 from uda.signals import TIME_UP
 
@@ -67,7 +67,7 @@ def _run_job(config: DictConfig, has_next_job: bool = True) -> float | None:
 
 def describe(run: "Run", with_verdict: bool) -> str:
     result = run.result
-    with_verdict = with_verdict or result.get("fell_back", False)
+    with_verdict = with_verdict or result.get("fell_back", False) or "traded" in result
     subject = f"{result['title']}, {result['dataset']} {result['task']}, seed {result['seed']}"
     lines = [f"{subject}: {'finished earlier' if run.skipped else 'finished'}"]
     plain = result["source_only"] or {}
@@ -85,6 +85,7 @@ def describe(run: "Run", with_verdict: bool) -> str:
     if result["steps"]:
         step = f"step {result['selected_step']} of {result['steps']}"
         lines.append(f"  model: {step}, selection={result['selection']}")
+    lines += [f"  {line}" for line in traded_lines(result)]
     lines.append(f"  files: {run.folder}")
     return "\n".join(lines + (["", *verdict_lines(result, run.folder)] if with_verdict else []))
 

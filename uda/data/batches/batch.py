@@ -17,7 +17,7 @@ from uda.choices import Crop
 from uda.data.batches.augmentation import Augmentation, augmented
 from uda.data.batches.inputs import Inputs, Pixels
 from uda.data.batches.sampler import rows_at
-from uda.data.batches.transforms import distort, draw_windows
+from uda.data.batches.transforms import LEAST_AREA, distort, draw_windows
 from uda.errors import UdaError
 from uda.functional.schedules import derive_seed
 
@@ -116,7 +116,7 @@ class StepBatches(Dataset[dict[Stream, Stored] | UdaError]):
         rows = rows if feed.repeated is None else feed.repeated[rows]
         share = self.batch_size // self.ranks
         own = slice(self.rank * share, (self.rank + 1) * share)
-        varies = self.flip or self.crop in ("random", "resized") or list(feed.views) != ["weak"]
+        varies = self.flip or self.crop in ("random", *LEAST_AREA) or list(feed.views) != ["weak"]
         windows = None
         if isinstance(feed.inputs, Pixels) and (varies or self.augment):
             # Drawn for the whole batch, so that an image's crop does not depend on the devices.

@@ -52,7 +52,8 @@ class PairedDataModule(LightningDataModule):
     method sets it. `classes` are by default the source's; `has_unknown` says that the last is for
     images of no other. `augment`, such as a torchvision v2 transform, is drawn afresh for each
     training image at each step, before the crop and flip. `balance` draws the source's classes
-    equally often.
+    equally often. `drawn` are images that take the target's place in training, and the rows of them
+    to draw.
 
     `validate` takes the hold-out and `test` the test set, and either the target if there is none.
     `predict` takes the target. `seed` is by default that of `seed_everything`.
@@ -76,6 +77,7 @@ class PairedDataModule(LightningDataModule):
         augment: Augmentation | None = None,
         holdout: float = 0.0,
         balance: bool = False,
+        drawn: tuple[Domain, np.ndarray] | None = None,
         seed: int | None = None,
         features: Callable[[Sequence[Sample]], Inputs] | None = None,
         cache_dir: Path | None = None,
@@ -100,7 +102,7 @@ class PairedDataModule(LightningDataModule):
         self.streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
         self.batch_size, self.seed, self.num_workers = batch_size, seed, num_workers
         self.preprocessing, self.crop, self.flip = preprocessing, crop, flip
-        self.augment, self.balance = augment, balance
+        self.augment = augment
 
         space = CacheSpace(cache_dir, cache_limit_gb) if cache_dir else None
 
@@ -122,6 +124,10 @@ class PairedDataModule(LightningDataModule):
             domains["source"] = source.subset(np.flatnonzero(~held))
             domains["source_validation"] = source.subset(np.flatnonzero(held))
         self.splits = {name: split(domain) for name, domain in domains.items() if domain}
+        self._drawn = {"target": split(drawn[0])} if drawn else {}
+        self._repeated = {"target": drawn[1]} if drawn else {}
+        if balance and source:
+            self._repeated["source"] = balanced(self.splits["source"].labels.numpy())
         sizes = len(domains.get("source", target)), len(target)
         images = max(sizes) if epoch_over == "larger" else min(sizes)
         self._epoch = self.steps_per_epoch = steps_per_epoch or math.ceil(images / batch_size)
@@ -196,7 +202,10 @@ class PairedDataModule(LightningDataModule):
         def finish(name: Stream, kind: type) -> Any:
             if name not in batch:
                 return None
-            inputs, (stored, windows, answers, distorted) = self.splits[name].inputs, batch[name]
+            inputs, (stored, windows, answers, distorted) = (
+                self._served_splits[name].inputs,
+                batch[name],
+            )
             if windows is None or not isinstance(inputs, Pixels):
                 return kind(inputs.finish(stored), answers)
             views = [
@@ -220,10 +229,14 @@ class PairedDataModule(LightningDataModule):
                 room -= pixels.size_in_bytes
 
     @property
+    def _served_splits(self) -> dict[str, Split]:
+        return self.splits | self._drawn
+
+    @property
     def _pixels(self) -> list[Pixels]:
         """The target comes first, since every epoch also passes over it."""
         names = sorted(self.splits, key=lambda name: name != "target")
-        every = (self.splits[name].inputs for name in names)
+        every = (self._served_splits[name].inputs for name in names)
         return [inputs for inputs in every if isinstance(inputs, Pixels)]
 
     @property
@@ -236,12 +249,12 @@ class PairedDataModule(LightningDataModule):
             raise UdaError(
                 f"This method reads {name} images, and there are none. Set dataset.{name}."
             )
-        _, inputs, labels = self.splits[name]
+        _, inputs, labels = self._served_splits[name]
         kinds = ["weak"] * views if isinstance(views, int) else list(views)
         if kinds != ["weak"] and not isinstance(inputs, Pixels):
             raise UdaError(
                 f"This method needs {len(kinds)} views of an image, and cached features hold one. "
                 "Set backbone.cache_features=false."
             )
-        order = balanced(labels.numpy()) if name == "source" and self.balance else None
-        return Feed(inputs, torch.arange(len(inputs)) if name == "target" else labels, kinds, order)
+        answers = torch.arange(len(inputs)) if name == "target" else labels
+        return Feed(inputs, answers, kinds, self._repeated.get(name))

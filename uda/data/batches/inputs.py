@@ -1,9 +1,7 @@
 """What a network is fed for the rows of a domain: resized images, or cached features."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,13 +11,11 @@ from uda.data.batches.transforms import Preprocessing, crop_windows
 from uda.data.cache import SHARD_ROWS, RowCache
 from uda.data.domain import Sample
 from uda.data.images.formats import why_unreadable
-from uda.data.threads import map_in_threads, thread_count
+from uda.data.threads import batches_ahead, map_in_threads
 from uda.errors import UdaError
 from uda.messages import log
 from uda.progress import progress_bar
 from uda.storage.cache_space import CacheSpace
-
-T = TypeVar("T")
 
 
 class Inputs(Protocol):
@@ -139,20 +135,3 @@ class Pixels:
 
     def _decode_for_cache(self, samples: list[Sample]) -> Iterator[np.ndarray]:
         yield np.stack(map_in_threads(self._unchanged_square, samples))
-
-
-def batches_ahead(
-    function: Callable[[Sample], T], samples: Iterator[Sample], size: int
-) -> Iterator[list[tuple[Sample, T]]]:
-    """Batches of samples with their `function`, which threads compute one batch ahead."""
-    with ThreadPoolExecutor(thread_count()) as pool:
-
-        def start() -> Iterator[tuple[Sample, T]] | None:
-            batch = list(itertools.islice(samples, size))
-            mapper: Any = map if any(sample.load for sample in batch) else pool.map
-            return zip(batch, mapper(function, batch), strict=True) if batch else None
-
-        coming = start()
-        while coming:
-            batch, coming = list(coming), start()
-            yield batch

@@ -12,6 +12,7 @@ from torch import Tensor
 from uda.choices import Crop
 
 GREY, MAX_MAGNITUDE = 127, 30
+LEAST_AREA = {"resized": 0.08, "zoomed": 0.35}
 # Apple's GPUs have no `border`. Windows stay inside the image, where the two agree.
 PADDING = {"mps": "reflection"}
 
@@ -29,7 +30,9 @@ class Preprocessing:
     def for_crop(
         cls, size: int, crop: Crop, mean: tuple[float, ...], std: tuple[float, ...]
     ) -> "Preprocessing":
-        return cls(size, size if crop == "whole" else round(size * 256 / 224), mean, std)
+        return cls(
+            size, size if crop in ("whole", "zoomed") else round(size * 256 / 224), mean, std
+        )
 
     def square(self, image: Image.Image) -> np.ndarray:
         """An RGB image as uint8 [resize, resize, 3]."""
@@ -54,8 +57,8 @@ def draw_windows(
     """Random crops as affine maps [count, 2, 3] from output to input, both spanning −1 to 1."""
     side, size = preprocessing.resize, preprocessing.size
     extent = np.full((count, 2), float(size))
-    if crop == "resized":
-        area = rng.uniform(0.08, 1, (count, 1)) * side**2
+    if crop in LEAST_AREA:
+        area = rng.uniform(LEAST_AREA[crop], 1, (count, 1)) * side**2
         aspect = np.exp(rng.uniform(-1, 1, (count, 1)) * math.log(4 / 3))
         extent = np.sqrt(area * aspect ** np.array([1, -1])).round().clip(1, side)
     slack = side - extent

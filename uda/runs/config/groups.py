@@ -27,7 +27,7 @@ from uda.runs.config.fields import Group, Place, no_such_setting
 
 PRECISION_NAMES = {"32": "32-true", "16": "16-mixed", "bf16": "bf16-mixed"}
 MAX_BATCH = 16_384
-DOMAINS = ("source", "target", "target_test", "target_labelled")
+DOMAINS = ("source", "target", "target_test", "target_labelled", "target_further")
 # Arguments of Lightning's Trainer that leave the result as it is.
 OBSERVING = (
     *("logger", "profiler", "detect_anomaly", "default_root_dir", "num_sanity_val_steps"),
@@ -52,6 +52,7 @@ class DatasetSettings(SharedOptions, Group, extra="allow"):
     holdout: Probability
     target_test: Any
     target_labelled: Any = None
+    target_further: Any = None
     classes: list[str] | Place | None = None  # Their names, or a file of one a line.
     prompt: str | None = None
     class_map: Place | None = None

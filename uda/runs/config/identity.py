@@ -16,6 +16,7 @@ from uda.runs.config.groups import NetworkSettings
 from uda.runs.config.methods import CHECK_VERSION
 from uda.runs.config.settings import Settings
 from uda.storage.atomic import encode
+from uda.storage.run_files import RunFiles
 
 Identity = dict[str, Any]
 
@@ -41,6 +42,7 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "backbone.adapter": settings.backbone.adapter,
         "backbone.adapter_rank": settings.backbone.adapter and settings.backbone.adapter_rank,
         "start_from": _file_hash(settings.start_from),
+        "teacher": settings.teacher and RunFiles(settings.teacher).name,
         "embedding": settings.backbone.is_cached
         and settings.embedding != "auto"
         and settings.embedding,

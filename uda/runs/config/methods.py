@@ -165,6 +165,21 @@ class RecipeSettings(MethodSettings):
         return {"recipe": RECIPE_VERSION}
 
 
+class StudentSettings(MethodSettings):
+    learner: ClassVar[str] = "uda.runs.training.distilling.Distilling"
+
+    def check(self, settings: "Settings") -> None:
+        super().check(settings)
+        if settings.backbone.is_cached or settings.start_from or settings.dataset.holdout:
+            raise UdaError(
+                "A student is fine-tuned on all its images. Leave out backbone.frozen, start_from "
+                "and dataset.holdout."
+            )
+
+
+KINDS: dict[str, type[MethodSettings]] = {"recipe": RecipeSettings, "distill": StudentSettings}
+
+
 def only_for_training(setting: str, experiment: str) -> UdaError:
     """Naming a method alone would change `best` into `quick`."""
     kept = " experiment=best" if experiment == "best" else ""

@@ -19,13 +19,13 @@ from uda.runs.config.groups import (
     NetworkSettings,
     TrainerSettings,
 )
-from uda.runs.config.methods import MethodSettings, RecipeSettings
+from uda.runs.config.methods import KINDS, MethodSettings, RecipeSettings, StudentSettings
 from uda.storage.cache_space import CacheSpace, default_cache_dir
 from uda.storage.upgrade import CENTRE_SHARE
 
 
 class Settings(Group):
-    method: RecipeSettings | MethodSettings
+    method: RecipeSettings | StudentSettings | MethodSettings
     dataset: DatasetSettings
     backbone: BackboneSettings
     trainer: TrainerSettings
@@ -46,6 +46,7 @@ class Settings(Group):
     format_version: Literal[4]
     trust: Names = ()
     start_from: Place | None = None
+    teacher: Place | None = None
     follows: Place | None = None
     embedding: Literal["auto", Embedding] = "auto"
     estimate: bool = False
@@ -57,7 +58,7 @@ class Settings(Group):
     @field_validator("method", mode="before")
     @classmethod
     def _of_its_kind(cls, method: dict[str, Any]) -> MethodSettings:
-        kind = RecipeSettings if method.get("name") == "recipe" else MethodSettings
+        kind = KINDS.get(method.get("name", ""), MethodSettings)
         return kind.model_validate(method)
 
     @field_validator("callbacks", mode="before")

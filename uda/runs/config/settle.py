@@ -91,11 +91,18 @@ def _is_model(source: Any) -> bool:
 def _check(settings: Settings) -> None:
     dataset = settings.dataset
     dataset.check_lists()
-    if not (dataset.has_source or settings.start_from or dataset.classes):
+    if not (dataset.has_source or settings.start_from or dataset.classes or settings.teacher):
         raise UdaError(
             "Set dataset.source to a folder of images, or to a list or CSV file, or name the "
             "classes with dataset.classes=[a,b]."
         )
+    is_student = settings.method.name == "distill"
+    if is_student != bool(settings.teacher) or (dataset.target_further and not is_student):
+        raise UdaError(
+            "method=distill, teacher and dataset.target_further are for `uda distill RUN`."
+        )
+    if settings.teacher and not RunFiles(settings.teacher).result.exists():
+        raise Missing(f"teacher: {settings.teacher} is not a finished run.")
     if dataset.prompt and "{}" not in dataset.prompt:
         raise UdaError("dataset.prompt needs {} where a class's name goes.")
     _ = settings.trainer.further  # Refuses an unknown argument.

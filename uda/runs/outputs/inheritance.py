@@ -45,6 +45,7 @@ def open_answers(job: Job, result: Mapping[str, Any]) -> Answers:
     known = record.answers | {sample.content.hex(): sample.label for sample in (*source, *given)}
     learnt = labels_of(lineage.images.intersection(contents), known)
     rows, passed = draw(contents, lineage, record, [parent.as_earlier() for parent in parents])
+    own["parent"] = parents[-1].run.path.name if parents else None
     store_plan(run, Plan(rows, learnt, passed, is_whole=lineage.is_whole, **own), contents)
     return Answers(run)
 
@@ -78,7 +79,7 @@ def _predecessors(job: Job) -> list[Answers]:
     settings, given = job.settings, job.settings.dataset.target_labelled
     files = [own for own in (given if are_several(given) else [given]) if isinstance(own, str)]
     named = [RunFiles(Path(file).expanduser().absolute().parent) for file in files]
-    named += [RunFiles(settings.follows)] if settings.follows else []
+    named += map(RunFiles, filter(None, (settings.follows, settings.teacher)))
     started = settings.start_from and RunFiles.of_model(settings.start_from)
     runs = list({r.path: r for r in (*named, started) if r and r.result.exists()}.values())
     if job.task.target_labelled and not runs:

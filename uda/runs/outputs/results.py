@@ -15,6 +15,7 @@ from uda.data.batches.splits import given_answers
 from uda.evaluation import metrics
 from uda.evaluation.diagnostics import MAX_ROWS, lemma_terms
 from uda.evaluation.scores import BLOCK_ROWS, has_collapsed
+from uda.evaluation.unknown import unknown_scores
 from uda.functional.schedules import sample_rows
 from uda.messages import log
 from uda.recipe.findings import cannot_tell
@@ -43,6 +44,7 @@ def write_results(job: Job, fitted: Fitted, scores: Mapping[str, Any], title: st
     unasked = NOT_ASKED.after_falling_back() if fitted.findings.fell_back else NOT_ASKED
     result |= (fitted.findings if job.settings.estimate else unasked)._asdict()
     result |= _diagnoses(job, fitted, details)
+    result |= {"traded": fitted.traded} if fitted.traded else {}
     _warn(result, fitted.source_accuracy)
     answers = open_answers(job, result)
     details |= write_questions(job, answers, fitted, details)
@@ -155,9 +157,9 @@ def _diagnoses(job: Job, fitted: Fitted, details: Mapping[str, Any]) -> dict[str
             "predictions": len(theirs),
         }
     if job.task.has_unknown:
-        result |= metrics.unknown_scores(
-            predictions, details.get("confusion"), len(details["classes"])
-        )
+        share = float((predictions == len(details["classes"]) - 1).double().mean())
+        confusion = details["confusion"].numpy() if "confusion" in details else None
+        result |= unknown_scores(share, confusion)
     return result
 
 

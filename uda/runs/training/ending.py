@@ -102,6 +102,8 @@ def _least_sure(target: Outputs, answers: Tensor, set_aside: Tensor) -> list[int
 
 def _source_statistics(job: Job, method: Method) -> dict[str, Statistics]:
     """Those of the whole backbone, from which a later training draws its source."""
+    if job.settings.teacher:
+        return {}
     if job.recalled:
         inherited = job.recalled.statistics.get("backbone")
         return {"backbone": inherited} if inherited and method.backbone.frozen else {}

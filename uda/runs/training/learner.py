@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from lightning import Callback, Trainer
@@ -72,9 +73,11 @@ class Training:
         except SIGTERMException:  # Lightning's way to stop, which would exit 0.
             raise Stopped(signal.SIGTERM) from None
 
-    def data(self, begun: Begun | None = None) -> PairedDataModule:
+    def data(self, begun: Begun | None = None, **more: Any) -> PairedDataModule:
+        """`more` are further arguments of the data module, or others."""
         job, settings, dataset = self.job, self.job.settings, self.job.settings.dataset
         task, embedder = job.ordered, None
+        more.setdefault("steps_per_epoch", dataset.steps_per_epoch)
         if settings.backbone.is_cached:
             embedder = job.embedder(self.backbone, begun and begun.embedding)
         else:  # So that a failure here costs no training.
@@ -89,7 +92,6 @@ class Training:
             classes=job.classes,
             has_unknown=bool(dataset.unknown),
             batch_size=self.batch_size,
-            steps_per_epoch=dataset.steps_per_epoch,
             epoch_over=dataset.epoch_over or "larger",
             preprocessing=job.preprocessing(self.backbone),
             crop=dataset.crop,
@@ -102,6 +104,7 @@ class Training:
             cache_dir=settings.cache,
             cache_limit_gb=settings.cache_limit_gb,
             num_workers=dataset.num_workers,
+            **more,
         )
         if embedder:
             job.warn_of_copies(data.splits, self.backbone.members[0])
