@@ -261,7 +261,8 @@ def test_a_file_an_object_a_dataset_and_the_onnx_example_agree(domains):
     for dataset in (ImageFolder("x"), Subset(ImageFolder("x", ToTensor()), range(7))):
         assert confidences(model.predict(dataset)) == expected
     export(model, "model.onnx")
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/own-images.md").read_text())
+    example = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/shipping.md").read_text())[0]
+    exec(example, names := {})
     for file, (_, confidence) in zip(files, expected, strict=True):
-        exec(example.replace('"photo.jpg"', json.dumps(str(file))), names := {})
-        assert names["probabilities"].max() == confidence, file
+        with file.open("rb") as opened:
+            assert names["classify"](opened)["confidence"] == confidence, file

@@ -79,6 +79,12 @@ class Distilling(Training):
         fitted.traded["teacher"] = _cost(self.teacher.backbone, self.teacher.preprocessing.size)
         return fitted
 
+    def _precision(self, begun: Begun | None) -> str:
+        """On a CPU, a small network's depthwise convolutions are slower in bf16."""
+        is_ours = self.job.settings.trainer.precision == "auto"
+        on_cpu = self.job.placement.accelerator == "cpu"
+        return "32-true" if is_ours and on_cpu else super()._precision(begun)
+
     def _teachers(self, images: Domain) -> tuple[Tensor, Tensor]:
         """Features [n, d], through the cache, and probabilities [n, K]."""
         embedder = self.teacher.embedder(self.job.settings.cache, self.job.settings.cache_limit_gb)
