@@ -104,11 +104,8 @@ def test_from_two_folders_through_answers_and_an_audit_to_a_file_that_stands_alo
     assert not uda.load(run("alone.ckpt", "new").folder).rule
     command("report", "runs")
     own = {row["Folder"]: row for row in read_csv("runs/results.csv") if row["Folder"]}
-    assert (own["small"]["Parent"], own["small"]["Answers"], own["small"]["Estimate"]) == (
-        "taught",
-        "10",
-        "100.0",
-    )
+    small = own["small"]
+    assert (small["Parent"], small["Answers"], float(small["Estimate"])) == ("taught", "10", 100)
 
 
 @pytest.mark.parametrize("more", [[], ["trainer=ddp_cpu"]])

@@ -2,86 +2,15 @@
 
 import json
 import re
-import shlex
-import shutil
 from pathlib import Path
 
-import pytest
-from colours import paint, predictions, settings, write_table
+from browsing import adapt, answer, asked, browser, correct, follow_the_page, needs_chromium, tab  # noqa: F401
+from colours import paint, predictions, write_table
 from pages import page_data, serving
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import assert_same_run, command, read_csv, result
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def tab(browser):
-    """Opens an address, or a run's report, in another tab of one browser."""
-    context, surprises = browser.new_context(), []
-    context.set_default_timeout(60_000)
-    context.on("weberror", lambda error: surprises.append(error.error))
-    context.on("dialog", lambda dialog: (surprises.append(dialog.message), dialog.dismiss()))
-    outside = re.compile(r"https?://(?!127\.0\.0\.1:)")
-    context.on("request", lambda sent: outside.match(sent.url) and surprises.append(sent.url))
-
-    def opened(place):
-        is_served = str(place).startswith("http")
-        page = context.new_page()
-        page.goto(place if is_served else Path(place, "report.html").absolute().as_uri())
-        return page
-
-    yield opened
-    context.close()
-    assert not surprises
-
-
-def adapt(folder, *more):
-    return command("adapt", "source", "target", f"run_dir={folder}", *settings(), *more)
-
-
-def asked(page):
-    return page.locator("main .question figcaption").inner_text()
-
-
-def answer(page, typed=None):
-    """From the keyboard, by default with the colour in the file's name. Returns that name."""
-    name = asked(page)
-    page.keyboard.type(name[:-6] if typed is None else typed)
-    page.keyboard.press("Enter")
-    expect(page.locator("main .question figcaption", has_text=name)).to_have_count(0)
-    expect(page.locator("body")).not_to_have_attribute("aria-busy", "true")
-    return name
-
-
-def correct(page, found, choice):
-    """Give a class to every image with `found` in its name."""
-    page.get_by_role("link", name="All images").first.click()
-    page.get_by_role("searchbox").fill(found)
-    page.get_by_role("button", name="Select those shown").click()
-    page.get_by_role("button", name=re.compile("^Give")).click()
-    page.get_by_role("textbox", name="Class").fill(choice)
-    page.locator("dialog .choice").first.click()
-    expect(page.get_by_role("dialog")).to_be_hidden()
-
-
-def follow_the_page(page, step):
-    """Download the answers and run the command beside them. Returns the answers and the output."""
-    page.get_by_role("link", name=step).click()
-    with page.expect_download() as waiting:
-        page.get_by_role("button", name="Download").click()
-    waiting.value.save_as(file := waiting.value.suggested_filename)
-    assert Path(file).read_bytes().startswith(b"\xef\xbb\xbf")
-    out = command(*shlex.split(page.locator("pre").inner_text())[1:]).out
-    return {Path(row["path"]).name: row["label"] for row in read_csv(file)}, out
+pytestmark = needs_chromium
 
 
 def folder_in(out):
@@ -110,6 +39,8 @@ def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
         last = answer(page)
         page.get_by_role("button", name="Save the model and check it").click()
         page.get_by_role("button", name="30 images").click()
+        stale.keyboard.press("Enter")
+        expect(stale.get_by_role("alert")).to_contain_text("Reload the page")
         (saved,) = Path("runs").iterdir()
         listed = [Path(row["path"]).name for row in read_csv(saved / "audit.csv")]
         expect(page.get_by_role("status")).to_have_text("1 of 30")
@@ -117,10 +48,9 @@ def test_from_a_first_run_with_a_new_class_to_an_audited_model(tab):
         assert [answer(page) for _ in range(29)] == listed[:29]
         assert result(saved)["verdict"] == "check"
         page.keyboard.type(asked(page)[:-6] + "\n")
+        page.get_by_role("button", name="Show the result").click()
         expect(page.locator("header")).to_contain_text("measured on 30 random images")
         expect(page.locator("main")).to_contain_text("agreed on 30 of 30")
-        stale.keyboard.press("Enter")
-        expect(stale.get_by_role("alert")).to_contain_text("Reload the page")
     assert result(saved)["classes"] == ["blue", "green", "red", "white"]
     assert result(saved)["verdict"] == "reliable"
     expect(tab(saved).locator("header")).to_contain_text("measured on 30 random images")
@@ -171,6 +101,7 @@ def test_the_page_follows_an_audit_that_is_typed_while_it_is_open(tab):
         rows = [(row["path"], Path(row["path"]).parent.name) for row in read_csv("run/audit.csv")]
         write_table("run/audit.csv", rows[:45])
         page.evaluate("window.dispatchEvent(new Event('focus'))")
+        page.get_by_role("button", name="Show the result").click()
         expect(page.locator("header")).to_contain_text("measured on 45 random images")
         expect(page.locator("main")).to_contain_text("agreed on 45 of 45")
 
@@ -207,14 +138,20 @@ def test_two_tabs_and_a_killed_server_lose_no_answer(tab):
     first.keyboard.press("Enter")
     expect(first.get_by_role("alert")).to_contain_text("That was not saved")
     assert asked(first) == undone
-    Path("target", undone[:-6], undone).unlink()
     with serving("run") as address:
         page = tab(address)
-        expect(page.locator("main .question figure")).to_contain_text("Missing")
-        page.get_by_role("button", name="Skip").click()
-        expect(page.locator("main figcaption")).not_to_have_text(undone)
+        expect(page.locator("main")).to_contain_text("learnt from 3 answers")
+        gone = asked(page)
+    Path("target", gone[:-6], gone).unlink()
+    with serving("run") as address:
+        page = tab(address)
+        expect(page.locator("main")).to_contain_text("learnt from 3 answers")
         page.get_by_role("link", name="All images").click()
-        expect(page.locator(".tile")).to_have_count(24)
+        page.get_by_role("searchbox").fill(gone)
+        expect(page.locator(".tile")).to_contain_text("Missing")
+        page.get_by_role("searchbox").fill("")
+        page.get_by_role("link", name="All images").click()
+        expect(page.get_by_role("region", name="blue").locator(".tile")).to_have_count(8)
         expect(page.locator(".tile.answered")).to_have_count(0)
         page.get_by_role("combobox").select_option("My answers")
         expect(page.locator(".tile.answered")).to_have_count(3)
@@ -267,6 +204,7 @@ def test_the_answers_of_a_check_teach_the_next_model(tab):
         page.get_by_role("button", name="Skip").click()
         expect(page.get_by_role("status")).to_have_text("9 of 9")
         page.keyboard.type("green\n" if (wrong := asked(page)).startswith("red") else "red\n")
+        page.get_by_role("button", name="Show the result").click()
         expect(page.locator(".tile")).to_contain_text([wrong])
         page.get_by_role("button", name="Teach it these answers").click()
         expect(page.locator("main")).to_contain_text("This model has learnt from 8 answers")

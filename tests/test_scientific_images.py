@@ -1,7 +1,6 @@
 """Deep values, many bands and several pages, and one preprocessing for every way in."""
 
 import hashlib
-import json
 import re
 from pathlib import Path
 

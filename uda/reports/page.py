@@ -20,7 +20,7 @@ from uda.answers.home import Answers, standing
 from uda.data.images.previews import found_again, jpeg
 from uda.data.labels.spellings import MARKS
 from uda.reports import summary
-from uda.storage.atomic import write_atomically
+from uda.storage.atomic import encode, write_atomically
 from uda.storage.csv_files import legible
 from uda.storage.run_files import RunFiles
 
@@ -120,7 +120,11 @@ def content_of(run: RunFiles, details: Mapping[str, Any], answers: Answers, whol
     audit = [numbers.get(paths[row]) for row in answers.listed]
     data = {
         "run": run.name,
+        # Two folders may hold runs of one identity.
+        "store": hashlib.sha256(encode(f"{run.name} {answers.plan.place}")).hexdigest()[:16],
         "served": whole,
+        "marks": sorted(MARKS),
+        "changes": _numbered(details.get("changes"), images[: len(rows)]),
         "paths": shown,
         "classes": classes,
         "counts": [counts[name] for name in classes],
@@ -143,6 +147,14 @@ def content_of(run: RunFiles, details: Mapping[str, Any], answers: Answers, whol
         "canGrow": summary.can_gain_classes(result),
     }
     return Content(data, images)
+
+
+def _numbered(changes: dict[str, Any] | None, images: Sequence[Mapping[str, Any]]) -> Any:
+    if not changes:
+        return None
+    numbers = {image["content"]: number for number, image in enumerate(images)}
+    moves = ([*move, [numbers[i] for i in own if i in numbers]] for *move, own in changes["moves"])
+    return changes | {"moves": list(moves)}
 
 
 def answers_in_page(
@@ -172,6 +184,9 @@ def static_page(run: RunFiles, details: Mapping[str, Any], pngs: Mapping[str, by
     data, images = content_of(run, details, answers := Answers(run), whole=False)
     data["state"] = answers_in_page(answers, images, data["taught"]) | {"checks": {}, "size": 0}
     data |= {"pictures": list(map(_picture, images)), **summary.commands_for_a_page(run)}
+    data["contents"] = [
+        own.get("content", path) for own, path in zip(images, data["paths"], strict=True)
+    ]
     return render_page(answers, details, data, pngs)
 
 
@@ -206,7 +221,12 @@ def _header(answers: Answers) -> dict[str, Any]:
     (result, audit), record = standing(answers.run), answers.record
     images = (answers.contents[row] for row in answers.listed)
     checks = [record.answers.get(image, "") if image in record.drawn else None for image in images]
-    return {"result": result, "audit": audit, "checks": checks}
+    return {
+        "result": result,
+        "audit": audit,
+        "checks": checks,
+        "name": answers.run.path.resolve().name,
+    }
 
 
 @functools.cache
@@ -221,7 +241,7 @@ def _picture(image: Mapping[str, Any]) -> str:
     if "jpeg" in image:
         return image["jpeg"]
     sample = found_again(image)
-    return _base64(jpeg(sample, image.get("side", 128))) if sample else ""
+    return _base64(jpeg(sample, image.get("side", 288))) if sample else ""
 
 
 def _in_target(folder: str, path: str) -> str:

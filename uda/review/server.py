@@ -26,6 +26,10 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+OTHER_ADDRESS = (
+    "This address is cut short, or is from an earlier `uda review`. Open the whole address that it "
+    "printed last. Your answers are kept."
+)
 Name = Annotated[str, Field(max_length=500)]
 
 
@@ -50,7 +54,7 @@ def application(session: Session, token: str) -> Flask:
     def require_token(endpoint: str | None, values: dict[str, Any] | None) -> None:
         given = values.pop("token", "") if values else ""
         if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
-            abort(403, "Open the whole address that `uda review` printed.")
+            abort(Response(OTHER_ADDRESS, 403, mimetype="text/plain"))
 
     @app.after_request
     def guard(response: Response) -> Response:

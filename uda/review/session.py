@@ -186,8 +186,7 @@ class Session:
         self.look()
         if not self.refitter or not (given := self._given(with_checks)):
             raise UdaError(self.problem or "There is no answer to learn from yet.")
-        with self._noting_the_problem():
-            folder = self.refitter.save(given)
+        folder = self.refitter.save(given)
         if folder.resolve() == self.run.path.resolve():
             raise UdaError("This model has been taught these answers already.")
         self._keep(saved=os.path.relpath(folder.resolve(), self.run.path.resolve()))
@@ -237,6 +236,7 @@ class Session:
         except UdaError as error:
             self.problem = str(error)
             raise
+        self.problem = None
 
     def _labels(self, with_checks: bool = False) -> dict[int, str]:
         """What a new model would learn. One that cannot grow learns no answer of a new class."""

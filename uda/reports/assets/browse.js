@@ -1,4 +1,4 @@
-// Looking at the images: by class with the doubtful classes first, by name, or the answered ones.
+// Looking at the images: by class, by name, or the answered ones.
 
 const PER_END = 4, PER_PAGE = 60, CLASSES_PER_PAGE = 12;
 const selected = new Set();
@@ -24,7 +24,7 @@ function tile(id) {
   return figure;
 }
 
-const selection = el("div", { className: "selection" });
+const selection = el("div");
 const results = el("div");
 
 function showSelection() {
@@ -33,11 +33,15 @@ function showSelection() {
     selected.clear();
     showResults();
   };
-  const correct = () => showDialog(`What do these show? (${counted(ids.length, "image")})`, corrector(ids));
-  fill(selection, ids.length > 0 && row(primary(`Give ${counted(ids.length, "image")} a class`, correct), button("Clear the selection", clear)));
+  const chosen = () => tiles(ids.map((id) => el("figure", { className: "tile" }, picture(id), el("figcaption", {}, `Now ${shown(classOf(id))}`))));
+  const correct = () => showDialog(`What do these show? (${counted(ids.length, "image")})`, el("div", { className: "question" }, chosen(), corrector(ids)));
+  const forSome = [primary(`Give ${counted(ids.length, "image")} a class`, correct), button("Clear the selection", clear)];
+  fill(selection, nextStep(ids.length > 0 ? forSome : data.canTeach && [undoButton("teach"), afterTeaching()]));
+  fitQuestion();
 }
 
 function look(changes) {
+  history.pushState(changes, "");
   Object.assign(looking, { pages: 1 }, changes);
   render();
   main.scrollIntoView({ block: "start" });
@@ -58,26 +62,28 @@ function byDoubt() {
 }
 
 function overview() {
-  const open = data.classes.map(() => []);
-  for (const id of byDoubt()) if (!answerOf(id)) open[data.predicted[id]].push(id);
-  const sureness = open.map((ids) => (ids.length ? ids.reduce((sum, id) => sum + data.confidence[id], 0) / ids.length : 2));
-  const order = data.classes.map((_, number) => number).sort((a, b) => sureness[a] - sureness[b]);
+  const open = new Map([...data.classes, ...allAnswers().map(([, name]) => name)].map((name) => [name, []]));
+  const counts = new Map(data.classes.map((name, number) => [name, data.counts[number]]));
+  for (const id of byDoubt()) {
+    if (!answerOf(id)) open.get(predictionOf(id)).push(id);
+    counts.set(predictionOf(id), counts.get(predictionOf(id)) - 1).set(classOf(id), (counts.get(classOf(id)) ?? 0) + 1);
+  }
   const end = (title, ids) => el("div", {}, ids.length > 0 && [small(title), tiles(ids.map(tile))]);
-  const sections = order.slice(0, looking.pages * CLASSES_PER_PAGE).map((number) => {
-    const [name, ids] = [data.classes[number], open[number]];
+  const sections = [...open].slice(0, looking.pages * CLASSES_PER_PAGE).map(([name, ids]) => {
     const top = Math.min(PER_END, Math.ceil(ids.length / 2));
     const all = button("See the whole class", () => look({ only: `class:${name}` }));
     return el(
       "section",
       { ariaLabel: shown(name) },
-      row(el("h2", {}, shown(name), " ", small(counted(data.counts[number], "image"))), data.counts[number] > 0 && all),
+      row(el("h2", {}, shown(name), " ", small(counted(counts.get(name) ?? 0, "image"))), counts.get(name) > 0 && all),
       el("div", { className: "ends" }, end("Surest", ids.slice(ids.length - top).reverse()), end("Least sure", ids.slice(0, Math.min(PER_END, ids.length - top)))),
     );
   });
   return [
-    p(small("The most doubtful classes come first. If even the surest images of a class are wrong, distrust all of it. Tick images to correct several at once.")),
+    whatChanged(),
+    p(small("If even the surest images of a class are wrong, distrust all of it. Tick images to correct several at once.")),
     sections,
-    moreButton(order.length, CLASSES_PER_PAGE),
+    moreButton(open.size, CLASSES_PER_PAGE),
     data.groups.length > 0 && el(
       "section",
       {},
@@ -96,10 +102,12 @@ function overview() {
 }
 
 function found() {
-  const wanted = looking.text.toLowerCase();
-  const among = looking.only === "answered" ? allAnswers().map(([id]) => Number(id)) : byDoubt();
-  const isOfClass = (id) => !looking.only.startsWith("class:") || `class:${classOf(id)}` === looking.only;
-  const ids = among.filter((id) => isOfClass(id) && data.paths[id].toLowerCase().includes(wanted));
+  const plain = (text) => text.trim().replace(/^["']|["']$/g, "").replaceAll("\\", "/").normalize().toLowerCase();
+  const wanted = plain(looking.text);
+  const isFound = (path) => path.includes(wanted) || wanted.endsWith(`/${path}`);
+  const among = looking.only === "answered" && !wanted ? allAnswers().map(([id]) => Number(id)) : byDoubt();
+  const isOfClass = (id) => wanted || !looking.only.startsWith("class:") || `class:${classOf(id)}` === looking.only;
+  const ids = among.filter((id) => isOfClass(id) && isFound(plain(data.paths[id])));
   const visible = ids.slice(0, looking.pages * PER_PAGE);
   const selectAll = () => {
     visible.forEach((id) => selected.add(id));
@@ -114,8 +122,9 @@ function found() {
 }
 
 function showResults() {
+  fill(results, looking.text.trim() || looking.only ? found() : overview());
+  for (const id of selected) if (!results.querySelector(`[data-id="${id}"]`)) selected.delete(id);
   showSelection();
-  fill(results, looking.text || looking.only ? found() : overview());
 }
 
 function browseView() {
@@ -124,14 +133,14 @@ function browseView() {
   const options = [["", "Every class in brief"], ["all", "Every image"], ["answered", "My answers"], ...classes.map((name) => [`class:${name}`, shown(name)])];
   const only = el("select", { ariaLabel: "Show" }, options.map(([value, text]) => el("option", { value, selected: value === looking.only }, text)));
   search.oninput = only.onchange = () => {
+    if (only.value !== looking.only) history.pushState({ only: only.value }, "");
     Object.assign(looking, { text: search.value, only: only.value, pages: 1 });
     showResults();
   };
   showResults();
   const total = data.counts.reduce((sum, count) => sum + count);
-  const handIn = el("a", { href: "#teach" }, `${data.served ? "Save" : "Download"} your answers`);
   return [
-    row(search, only, data.canTeach && undoButton("teach"), newAnswers().length > 0 && handIn),
+    row(search, only),
     data.predicted.length < total && p(small(`This file holds ${data.predicted.length} of the ${counted(total, "image")}. `, data.canTeach && `To see them all, run: ${data.serve}`)),
     results,
     selection,

@@ -18,7 +18,9 @@ const p = (...children) => el("p", {}, children);
 const small = (...children) => el("small", {}, children);
 const row = (...children) => el("div", { className: "row" }, children);
 const note = (...children) => el("div", { className: "note" }, children);
-const button = (text, onclick, more) => el("button", { onclick, ...more }, text);
+// The second click of a double click would land on whatever the first has brought up.
+const button = (text, act, more) => el("button", { onclick: (event) => event.detail < 2 && act(), ...more }, text);
+const nextStep = (...children) => el("div", { className: "next" }, row(children));
 const primary = (text, onclick) => button(text, onclick, { className: "primary" });
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const fileName = (id) => data.paths[id].split("/").pop();

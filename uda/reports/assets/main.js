@@ -16,9 +16,11 @@ function currentView() {
 function render() {
   const name = currentView();
   const isHeaderOld = data.served && String(state.measured) !== String(data.state.measured);
-  if (isHeaderOld && name === "check" && isChecked() && pending < 2) return showFindings();
+  if (isHeaderOld && name === "check" && isChecked() && isRevealed() && pending < 2) return showFindings();
   document.querySelectorAll("nav a").forEach((link) => (link.ariaCurrent = link.hash === `#${name}`));
   fill(main, state.faults && note("These rows of your files are kept, but not used:", el("pre", {}, state.faults)), VIEWS[name]());
+  document.body.classList.toggle("asking", Boolean(main.querySelector(".question")));
+  fitQuestion();
   if (!dialog.open) focusPicker(main);
 }
 
@@ -35,7 +37,7 @@ async function carryOut(action, details, meanwhile) {
   try {
     const undoing = await ask(action, details);
     if (meanwhile) say("");
-    if (details?.undoIn) done[details.undoIn].push(undoing);
+    if (details?.undoIn) done[details.undoIn].push({ ...undoing, images: Object.keys(details.changes) });
     if (action !== "save") render();
     return true;
   } catch (error) {
@@ -66,7 +68,12 @@ async function undo(view) {
   await queue;
   const undoing = done[view].pop();
   lastGiven = "";
-  if (undoing && !(await act("undo", undoing))) done[view].push(undoing);
+  if (!undoing) return;
+  const { images, ...details } = undoing;
+  if (view === "teach" && images.length === 1 && askedHere.has(Number(images[0]))) askedAgain.unshift(Number(images[0]));
+  if (!(await act("undo", details))) return done[view].push(undoing);
+  say(`Took back your answer for ${images.length > 1 ? counted(images.length, "image") : fileName(images[0])}.`);
+  setTimeout(() => notice.textContent.startsWith("Took back") && say(""), 5000);
 }
 
 function undoButton(action) {
@@ -92,7 +99,21 @@ document.onkeydown = (event) => {
   event.preventDefault();
   undo(currentView() === "check" ? "check" : "teach");
 };
-window.onhashchange = render;
+// Back closes an enlarged image, leaves a class, or returns to another step.
+window.onpopstate = () => {
+  const only = history.state?.only ?? "";
+  if (dialog.open && !history.state?.isDialog) dialog.close();
+  if (only === looking.only) return;
+  Object.assign(looking, { only, pages: 1 });
+  render();
+};
+window.onhashchange = () => {
+  render();
+  scrollTo(0, 0);
+};
+window.onresize = fitQuestion;
 window.onfocus = window.onstorage = catchUp;
 if (!data.served) ask("look");
+if (history.state) history.replaceState(null, "");
 render();
+if (state.unfitted && !data.fits) refit(); // The server has started afresh.

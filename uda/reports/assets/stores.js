@@ -18,7 +18,8 @@ async function askServer(action, details) {
   const response = await fetch(".", { method: "POST", headers, body }).catch(() => null);
   if (!response || response.status === 403) {
     const lost = action === "look" ? "" : "That was not saved. ";
-    throw new Error(`${lost}The server has stopped, so start uda review again. Your earlier answers are kept.`);
+    const advice = response ? "This tab is from an earlier uda review. Open the address that it printed last." : "The server has stopped, so start uda review again.";
+    throw new Error(`${lost}${advice} Your earlier answers are kept.`);
   }
   const reply = await response.json().catch(() => ({ error: `That failed: ${response.statusText}.` }));
   if (response.status === 409 && action === "look" && !pending) location.reload();
@@ -30,42 +31,49 @@ async function askServer(action, details) {
   return { ids: reply.ids };
 }
 
-// Each answer has a key of its own, so that one tab never writes over another's.
+// What the browser will not store is held for as long as the page is open.
+const held = new Map();
+const storage = {
+  key: (parts) => ["uda", data.store, ...parts].join(":"),
+  get(...parts) {
+    try {
+      return held.has(this.key(parts)) ? held.get(this.key(parts)) : localStorage.getItem(this.key(parts));
+    } catch {
+      return null;
+    }
+  },
+  set(value, ...parts) {
+    try {
+      if (value === null) localStorage.removeItem(this.key(parts));
+      else localStorage.setItem(this.key(parts), value);
+      held.delete(this.key(parts));
+    } catch {
+      held.set(this.key(parts), value);
+      if (!data.served) say("This browser cannot keep your answers, so download them before you close the page.", true);
+    }
+  },
+};
+
+// An answer has a key of its own, so that no tab writes over another's. Identical files share it.
 function askBrowser(action, { changes = {}, size, given = {}, kind = action === "check" ? "checks" : "answers" } = {}) {
-  const key = (...parts) => ["uda", data.run, ...parts].join(":");
   const stored = (own) => Object.fromEntries(
-    data.paths
-      .map((path, id) => [id, (own === "checks" && data.state.checks[id]) || (localStorage.getItem(key(own, path)) ?? data.state[own][id] ?? null)])
+    data.contents
+      .map((content, id) => [id, (own === "checks" && data.state.checks[id]) || (storage.get(own, content) ?? data.state[own][id] ?? null)])
       .filter(([id, name]) => name !== null && isAnswerable(id)),
   );
-  const read = () => (state = { answers: stored("answers"), checks: stored("checks"), size: Number(localStorage.getItem(key("size"))) });
-  let made = {};
-  const decide = () => {
-    const now = (id) => state[kind][id] ?? (kind === "answers" ? data.taught[id] : null) ?? null;
-    const holds = ([id, name]) => {
-      if (action === "undo") return now(id) === given[id];
-      return action === "remove" ? now(id) === name : name !== SKIPPED || !now(id);
-    };
-    made = Object.fromEntries(Object.entries(changes).filter(holds).map(([id, name]) => [id, action === "remove" ? SKIPPED : name]));
-    return Object.fromEntries(Object.keys(made).map((id) => [id, state[kind][id] ?? null]));
+  const read = () => (state = { answers: stored("answers"), checks: stored("checks"), size: Number(storage.get("size")) });
+  const now = (id) => state[kind][id] ?? (kind === "answers" ? data.taught[id] : null) ?? null;
+  const holds = ([id, name]) => {
+    if (action === "undo") return now(id) === given[id];
+    return action === "remove" ? now(id) === name : name !== SKIPPED || !now(id);
   };
-  let before;
-  try {
-    read();
-    before = decide();
-    if (size) localStorage.setItem(key("size"), size);
-    for (const [id, name] of Object.entries(made)) {
-      if (name === null) localStorage.removeItem(key(kind, data.paths[id]));
-      else localStorage.setItem(key(kind, data.paths[id]), name);
-    }
-    read();
-  } catch {
-    before = decide();
-    const merged = Object.entries({ ...state[kind], ...made }).filter(([, name]) => name !== null);
-    state = { ...state, [kind]: Object.fromEntries(merged), size: size ?? state.size };
-    say("This browser cannot keep your answers, so download them before you close the page.", true);
-  }
-  return { kind, changes: before, given: made };
+  read();
+  const made = Object.entries(changes).filter(holds).map(([id, name]) => [id, action === "remove" ? SKIPPED : name]);
+  const before = Object.fromEntries(made.map(([id]) => [id, state[kind][id] ?? null]));
+  if (size) storage.set(size, "size");
+  for (const [id, name] of made) storage.set(name, kind, data.contents[id]);
+  read();
+  return { kind, changes: before, given: Object.fromEntries(made) };
 }
 
 const ask = data.served ? askServer : askBrowser;
@@ -100,5 +108,9 @@ function handOver(file, text, command) {
   const steps = `Put ${file.name} in ${data.where}, or send it to whoever made the run. There, run:`;
   const inPython = `This run was made in Python. Give ${file.name} to uda.adapt as the setting dataset.target_labelled.`;
   const whole = command?.replace(/=FILE(?!.*=FILE)/, `=${file.name}`);
-  return [row(primary(text, file.save)), whole ? [p(steps), el("pre", {}, whole)] : p(inPython)];
+  const download = () => {
+    file.save();
+    showDialog("Your answers are downloaded", whole ? [p(steps), el("pre", {}, whole)] : p(inPython));
+  };
+  return primary(text, download);
 }

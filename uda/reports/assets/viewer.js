@@ -2,6 +2,7 @@
 
 function showDialog(title, ...content) {
   fill(dialog, row(el("h2", {}, title), button("Close", () => dialog.close())), content);
+  if (!dialog.open) history.pushState({ ...history.state, isDialog: true }, "");
   if (!dialog.open) dialog.showModal();
   focusPicker(dialog);
 }
@@ -31,6 +32,7 @@ function view(id, mayCorrect = data.canTeach && isAnswerable(id)) {
 
 dialog.onclose = () => {
   if (dialog.open) return;
+  if (history.state?.isDialog) history.back();
   document.body.append(notice);
   fill(dialog);
   focusPicker(main);

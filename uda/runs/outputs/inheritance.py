@@ -19,7 +19,7 @@ from uda.runs.outputs.thumbnails import is_file
 from uda.storage.run_files import RunFiles
 
 
-def open_answers(job: Job, result: Mapping[str, Any]) -> Answers:
+def open_answers(job: Job, result: Mapping[str, Any], parents: list[Answers]) -> Answers:
     """Once predictions.csv is written. A run that is made again keeps its plan and its answers."""
     run, contents = job.folder, contents_of(job.task.target)
     own: dict[str, Any] = {
@@ -35,7 +35,7 @@ def open_answers(job: Job, result: Mapping[str, Any]) -> Answers:
         Record(entries).write(run.answers)
         store_plan(run, plan._replace(**own), contents)
         return Answers(run)
-    lineage, parents = job.lineage, _predecessors(job)
+    lineage = job.lineage
     record = Record.read(run.answers).plus(e for parent in parents for e in parent.record.entries)
     given = job.task.target_labelled.samples if job.task.target_labelled else ()
     record = record.plus(_entry(s) for s in given if record.answers.get(s.content.hex()) != s.label)
@@ -74,7 +74,7 @@ def _entry(given: Sample) -> Entry:
     return Entry(time=time, image=given.content.hex(), answer=given.label, via=via)
 
 
-def _predecessors(job: Job) -> list[Answers]:
+def predecessors(job: Job) -> list[Answers]:
     """The runs that the settings lead to, or else those nearby that hold one of its answers."""
     settings, given = job.settings, job.settings.dataset.target_labelled
     files = [own for own in (given if are_several(given) else [given]) if isinstance(own, str)]

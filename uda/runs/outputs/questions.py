@@ -18,7 +18,7 @@ from uda.runs.job import Job
 from uda.runs.outputs.thumbnails import extreme_rows, is_file, look_alike_groups, thumbnails
 from uda.storage.csv_files import write_csv
 
-SMALL, LARGE = 128, 288  # The sides of images to glance at, and of those to answer.
+SIDE = 288
 WHOLE_TARGET, SHOWN_AUDIT, SHOWN_SUSPECTS = 300, 60, 24  # How many images report.html holds.
 PER_CLASS, MAX_SOURCE_EXAMPLES = 3, 100
 SUSPECTED_SHARE = 0.2  # suspects.csv lists so much of the source, though the summary counts fewer.
@@ -38,22 +38,24 @@ def write_questions(
     }
     held = {image["path"] for image in shown["review"]}
 
-    def pictured(more: Sequence[Sample], side: int) -> list[dict[str, Any]]:
+    def pictured(more: Sequence[Sample]) -> list[dict[str, Any]]:
         new = [sample for sample in more if sample.path not in held]
         held.update(sample.path for sample in new)
-        return thumbnails(new, side, job.settings.report)
+        return thumbnails(new, SIDE, job.settings.report)
 
     record_asked(job.folder, drawn := [job.task.target.samples[row] for row in answers.listed])
-    shown["examples"] = pictured(drawn[:SHOWN_AUDIT], LARGE)
+    shown["examples"] = pictured(drawn[:SHOWN_AUDIT])
     ends = extreme_rows(predictions, details["confidence"], given_answers(splits) < 0)
     others = samples if len(samples) <= WHOLE_TARGET else [samples[row] for row in ends]
-    shown["examples"] += pictured(others, SMALL)
+    shown["examples"] += pictured(others)
+    moved = {one for *_, own in (details["changes"] or {}).get("moves", ()) for one in own}
+    shown["examples"] += pictured([one for one in samples if moved and one.content.hex() in moved])
     unknown = (predictions == len(details["classes"]) - 1).nonzero().squeeze(1)
     if job.task.has_unknown and len(unknown):
         shown["unknown_groups"] = []
         for size, rows in look_alike_groups(target.features[unknown]):
             typical = [samples[row] for row in unknown[rows].tolist()]
-            shown["examples"] += pictured(typical, SMALL)
+            shown["examples"] += pictured(typical)
             paths = [{"path": sample.path} for sample in typical]
             shown["unknown_groups"].append({"size": size, "examples": paths})
     if job.task.source:
@@ -73,7 +75,7 @@ def _write_review(
     digests = (sample.digest for sample in target.samples)
     predicted = dict(zip(digests, predictions.tolist(), strict=True))
     names = (classes[predicted[s.digest]] if s.digest in predicted else "" for s in samples)
-    images = thumbnails(samples, LARGE, job.settings.report)
+    images = thumbnails(samples, SIDE, job.settings.report)
     rows = [
         image | {"prediction": name, "label": label}
         for image, name, label in zip(images, names, labels, strict=True)
@@ -93,7 +95,7 @@ def _write_suspects(job: Job, source: Split, suspects: Suspects) -> list[dict[st
     rows = ((samples[row].path, samples[row].label, classes[other]) for row, other in pairs)
     write_csv(job.folder.suspects, ("path", "label", "suggestion"), rows)
     first = [samples[row] for row in suspects.rows[: min(suspects.doubted, SHOWN_SUSPECTS)]]
-    images = thumbnails(first, SMALL, job.settings.report)
+    images = thumbnails(first, SIDE, job.settings.report)
     return [
         image | {"label": sample.label, "suggestion": classes[other]}
         for image, sample, other in zip(images, first, suspects.suggestions, strict=False)
@@ -109,5 +111,5 @@ def _source_examples(job: Job, source: Split, suspects: Suspects | None) -> list
         if len(by_class[sample.label]) < count and row not in doubted:
             by_class[sample.label].append(sample)
     chosen = [sample for own in by_class.values() for sample in own]
-    images = thumbnails(chosen, SMALL, job.settings.report)
+    images = thumbnails(chosen, SIDE, job.settings.report)
     return [image | {"label": sample.label} for image, sample in zip(images, chosen, strict=True)]

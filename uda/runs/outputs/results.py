@@ -22,7 +22,8 @@ from uda.recipe.findings import cannot_tell
 from uda.runs.config.identity import settings_used
 from uda.runs.fitted import Fitted
 from uda.runs.job import Job, content_order
-from uda.runs.outputs.inheritance import open_answers
+from uda.runs.outputs.changes import changes_since
+from uda.runs.outputs.inheritance import open_answers, predecessors
 from uda.runs.outputs.questions import write_questions
 from uda.storage.atomic import write_atomically
 from uda.storage.checkpoints import write_tensors
@@ -46,7 +47,8 @@ def write_results(job: Job, fitted: Fitted, scores: Mapping[str, Any], title: st
     result |= _diagnoses(job, fitted, details)
     result |= {"traded": fitted.traded} if fitted.traded else {}
     _warn(result, fitted.source_accuracy)
-    answers = open_answers(job, result)
+    answers = open_answers(job, result, parents := predecessors(job))
+    details["changes"] = changes_since(parents[-1], answers) if parents else None
     details |= write_questions(job, answers, fitted, details)
     write_tensors(job.folder.diagnostics, details)
     with answers.changing():  # What it inherits may measure it already.
