@@ -138,7 +138,9 @@ def test_the_real_office31(caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("experiment", choices("experiment"))
+@pytest.mark.parametrize(
+    "experiment", sorted({*choices("experiment")} - {"distill"})
+)  # No teacher.
 def test_each_experiment_runs_a_step(roots, domains, experiment):
     name = config_of(f"experiment={experiment}").dataset.name
     data = [f"dataset.root={roots / name}"]

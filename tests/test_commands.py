@@ -29,7 +29,7 @@ def test_help_lists_the_choices_without_importing_torch(args):
     ("args", "message"),
     [
         ("trian", "Choose from adapt, review"),
-        ("train method=rsad", "method=rsad is not one of bsp, cdan, dan, dann, drmea"),
+        ("train method=rsad", "method=rsad is not one of aad, atdoc, bsp, cdan, dan, dann"),
         ("train -m method=dann,rsad", "method=rsad is not one of"),
         ("train method.entropy_wieght=1", "Did you mean method.entropy_weight?"),
         ("train method=dann method.sphere=true", "method=dann has"),

@@ -153,6 +153,7 @@ def test_two_processes_embed_each_image_once_to_train_and_to_predict(domains):
         f"images={domains / 'target'}",
         "trainer=ddp_cpu",
         "trust=tiny.Counting",
+        "cache_dir=empty",
     )
     assert embedded() == 21
 

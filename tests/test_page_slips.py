@@ -144,14 +144,26 @@ def test_learning_goes_on_after_an_undo_a_failed_save_and_a_restart(tab, run):
         expect(page.locator("main")).to_contain_text(re.compile("learnt from (9|10) answers"))
         expect(page.get_by_role("status")).to_contain_text("learns after 10 more")
         click(page, "Save the model")
-        expect(page.locator("main")).to_contain_text(
-            re.compile("Since run, .* the new class white")
-        )
+        expect(page.locator("main")).to_contain_text(re.compile("“run”, .* the new class white"))
     (saved,) = Path("runs").iterdir()
     expect(page).to_have_title(re.compile(saved.name))
     page = tab(saved)
     expect(page.locator("header")).to_contain_text(saved.name)
     expect(page.locator("main details")).to_contain_text("red → white")
+
+
+def test_a_reload_neither_starts_learning_nor_leaves_an_old_result_up(tab, run):
+    with serving(run) as address:
+        page = tab(address)
+        answer(page), page.reload(), answer(page)
+        expect(page.get_by_role("status")).to_have_text("2 answers · it learns after 8 more")
+        click(page, "Save the model"), page.wait_for_timeout(100), page.reload()
+        expect(page.locator("header")).not_to_contain_text("“run”")
+        page.get_by_role("link", name="2. Check").click(), click(page, "all there are")
+        answer(page), page.reload()
+        expect(page.locator("header .accuracy")).to_be_visible()
+        answer(page)
+        expect(page.locator("header .accuracy")).to_be_hidden()
 
 
 def test_the_static_page_takes_only_what_its_command_takes(tab):

@@ -261,7 +261,9 @@ def test_a_file_an_object_a_dataset_and_the_onnx_example_agree(domains):
         assert confidences(model.predict(dataset)) == expected
     export(model, "model.onnx")
     example = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/shipping.md").read_text())[0]
-    exec(example, names := {})
+    exec(example, shrinking := {})
+    exec(re.sub(r"image\.draft.*", "", example), names := {})
     for file, (_, confidence) in zip(files, expected, strict=True):
         with file.open("rb") as opened:
-            assert names["classify"](opened)["confidence"] == confidence, file
+            assert (whole := names["classify"](opened)["confidence"]) == confidence, file
+            assert shrinking["classify"](opened)["confidence"] == pytest.approx(whole, abs=0.05)

@@ -67,7 +67,7 @@ class Session:
         self.fitted, self.fits, self.effect = dict(self.taught), 0, dict[str, int]()
         self._samples: dict[int, Sample] = {}
         with self._changing():
-            pass
+            self.data["startedBehind"] = bool(self._unfitted())
         self.refitter, self.is_live = (
             None,
             bool(replay and isinstance(replay[0].method, RecipeSettings)),

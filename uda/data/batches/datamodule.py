@@ -94,7 +94,7 @@ class PairedDataModule(LightningDataModule):
         self.classes, self.has_unknown = list(names), has_unknown
         task, seed = Task(source, target, target_test, target_labelled), chosen_seed(seed)
         if not (features or target.is_checked):
-            task = check_images(task, cache_dir, decoding=target.decoding)
+            task = check_images(task, cache_dir and Path(cache_dir), decoding=target.decoding)
         self.feature_width = 0 if features else feature_width(task)
         self.decoding = task.target.decoding
         self._loader: StepLoader | None = None

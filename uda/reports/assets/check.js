@@ -42,6 +42,8 @@ function ownChecks() {
 }
 
 function lastLook() {
+  const isMeasured = !data.served && sample().every((id) => id in data.state.checks);
+  if (isMeasured) return [el("h2", {}, "The check is done"), p("Its result is at the top of this page."), goingOn(), nextStep("For new images, run:", el("pre", {}, "uda predict checkpoint=RUN images=FOLDER"))];
   const answers = sample().map((id) => [id, state.checks[id] || data.skipMark]);
   const reveal = () => {
     storage.set(state.size, "revealed");
@@ -87,6 +89,7 @@ function startCheck() {
     heading,
     learntFrom(),
     p("You name some images that are picked at random, and the model's guesses are compared with yours. You may stop, or go on, at any time."),
+    data.audit.length < Math.min(60, data.predicted.length) && p(`Only ${counted(data.audit.length, "image")} were kept from it, and no others can measure it.`),
     unsaved && note("This checks the model as it was before your answers under Teach. To check what it learns from them, use the next report."),
     whatChanged(true),
     nextStep(sizeButtons()),

@@ -17,6 +17,7 @@ function render() {
   const name = currentView();
   const isHeaderOld = data.served && String(state.measured) !== String(data.state.measured);
   if (isHeaderOld && name === "check" && isChecked() && isRevealed() && pending < 2) return showFindings();
+  document.querySelector("header").classList.toggle("old", Boolean(isHeaderOld && data.state.measured));
   document.querySelectorAll("nav a").forEach((link) => (link.ariaCurrent = link.hash === `#${name}`));
   fill(main, state.faults && note("These rows of your files are kept, but not used:", el("pre", {}, state.faults)), VIEWS[name]());
   document.body.classList.toggle("asking", Boolean(main.querySelector(".question")));
@@ -113,7 +114,7 @@ window.onhashchange = () => {
 };
 window.onresize = fitQuestion;
 window.onfocus = window.onstorage = catchUp;
-if (!data.served) ask("look");
+data.served ? catchUp() : ask("look"); // A model may be being saved.
 if (history.state) history.replaceState(null, "");
 render();
-if (state.unfitted && !data.fits) refit(); // The server has started afresh.
+if (data.startedBehind && state.unfitted && !data.fits) refit();

@@ -110,7 +110,7 @@ function handOver(file, text, command) {
   const whole = command?.replace(/=FILE(?!.*=FILE)/, `=${file.name}`);
   const download = () => {
     file.save();
-    showDialog("Your answers are downloaded", whole ? [p(steps), el("pre", {}, whole)] : p(inPython));
+    showDialog("Your answers are downloaded", whole ? [p(steps), el("pre", {}, whole), p("Then open the report.html of the run that it names, and go to Check.")] : p(inPython));
   };
   return primary(text, download);
 }

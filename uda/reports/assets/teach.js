@@ -41,7 +41,7 @@ function whatChanged(open = false) {
   return el(
     "details",
     { open, className: "note" },
-    el("summary", {}, `Since ${parent}, ${counted(count, "prediction")} changed${gained}.`),
+    el("summary", {}, `Since the run “${parent}”, ${counted(count, "prediction")} changed${gained}.`),
     moves.map(([before, now, size, ids]) => [el("h3", {}, `${shown(before)} → ${shown(now)} `, small(counted(size, "image"))), tiles(ids.map((id) => plainTile(id)))]),
   );
 }
