@@ -12,11 +12,12 @@ from uda.data.batches.inputs import Features
 from uda.functional.distributed import gather_rows
 from uda.functional.features import dropout
 from uda.functional.precision import at_least_float32
-from uda.methods.base import BackboneLike, BatchNorm, Method
-from uda.networks import MovingAverage, bottleneck_head
+from uda.methods.base import BackboneLike, BatchNorm
+from uda.methods.moving_teacher import MovingTeacher
+from uda.networks import bottleneck_head
 
 
-class MeanTeacher(Method):
+class MeanTeacher(MovingTeacher):
     """L = L_source + λ·mean 𝟙(max q ≥ τ)·‖p − q‖² + β·mean 𝟙(max q ≥ τ)·L_balance
 
     p is the student's prediction for one view of a target image, and q the teacher's for another.
@@ -26,7 +27,6 @@ class MeanTeacher(Method):
     """
 
     title = "mean teacher"
-    training_only = ("teacher_",)
 
     def __init__(
         self,
@@ -45,22 +45,13 @@ class MeanTeacher(Method):
         self.threshold, self.dropout = threshold, dropout
         self.consistency_weight, self.balance_weight = consistency_weight, balance_weight
         self.head = bottleneck_head(self.backbone.width, num_classes)
-        self.teacher_backbone = MovingAverage(self.backbone, teacher_decay)
-        self.teacher_head = MovingAverage(self.head, teacher_decay)
+        self.make_teacher(teacher_decay)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
             is_cached = isinstance(self.data.splits["target"].inputs, Features)
             self.streams = {"source": 1, "target": 1 if is_cached else 2}
         super().setup(stage)
-
-    def refreshes_at(self, step: int) -> bool:
-        return step == 0
-
-    def refresh(self) -> None:
-        """The student may have taken another model's head since it was built."""
-        self.teacher_backbone.copy_from_student()
-        self.teacher_head.copy_from_student()
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         images = batch.target.images
@@ -83,11 +74,10 @@ class MeanTeacher(Method):
         return self.teacher_head(gather_rows(self._dropped(features))).logits.float().softmax(dim=1)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if ends_step(self.trainer, batch_idx):
-            for teacher in (self.teacher_backbone, self.teacher_head):
-                teacher.update(self.global_step)
-                if self.global_step == self.total_steps:
-                    teacher.copy_to_student()
+        super().on_train_batch_end(outputs, batch, batch_idx)
+        if ends_step(self.trainer, batch_idx) and self.global_step == self.total_steps:
+            self.teacher_backbone.copy_to_student()
+            self.teacher_head.copy_to_student()
 
     def _features(self, inputs: Tensor) -> Tensor:
         return self._dropped(super()._features(inputs))

@@ -7,19 +7,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uda.arguments import Count, Probability, Share
-from uda.callbacks.steps import ends_step
 from uda.data import PairedBatch
 from uda.errors import UdaError
 from uda.functional.distributed import gather_rows
 from uda.methods.added_terms import Weighted
 from uda.methods.base import BackboneLike
+from uda.methods.moving_teacher import MovingTeacher
 from uda.methods.sdat import SDAT
-from uda.networks import MovingAverage, Outputs
+from uda.networks import Outputs
 
 JITTER, JITTERED_SHARE, BLUR, BLURRED_SHARE = 0.2, 0.8, (0.15, 1.15), 0.5
 
 
-class MIC(SDAT):
+class MIC(MovingTeacher, SDAT):
     """SDAT, whose L_task gains mean max q·CE(masked image, argmax q)
 
     q is a moving average's prediction for the whole image. The image is cut into `grid` squares a
@@ -27,7 +27,6 @@ class MIC(SDAT):
     """
 
     title = "MIC"
-    training_only = ("teacher_",)
 
     def __init__(
         self,
@@ -42,16 +41,7 @@ class MIC(SDAT):
     ) -> None:
         super().__init__(backbone, num_classes, **training)
         self.mask_ratio, self.grid, self.distort = mask_ratio, grid, distort
-        self.teacher_backbone = MovingAverage(self.backbone, teacher_decay)
-        self.teacher_head = MovingAverage(self.head, teacher_decay)
-
-    def refreshes_at(self, step: int) -> bool:
-        return step == 0
-
-    def refresh(self) -> None:
-        """The student may have taken another model's head since it was built."""
-        self.teacher_backbone.copy_from_student()
-        self.teacher_head.copy_from_student()
+        self.make_teacher(teacher_decay)
 
     def training_step(self, batch: PairedBatch) -> Tensor:
         if (images := batch.target.images).ndim == 2:
@@ -73,11 +63,6 @@ class MIC(SDAT):
         kept = torch.rand(len(images), 1, self.grid, self.grid, device=images.device)
         mask = F.interpolate((kept >= self.mask_ratio).float(), images.shape[-2:])
         return mask * (self._distorted(images) if self.distort else images)
-
-    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if ends_step(self.trainer, batch_idx):
-            self.teacher_backbone.update(self.global_step)
-            self.teacher_head.update(self.global_step)
 
     def _distorted(self, images: Tensor) -> Tensor:
         from torchvision.transforms import v2
