@@ -112,7 +112,11 @@ def test_a_resumed_job_continues_its_wandb_run(domains):
     command(*args, expect=143, TRIPWIRE="SIGTERM loss/total 6", WANDB_MODE="offline")
     command(*args)
     parts = sorted(Path("run/wandb").glob("offline-run-*"))
-    assert len({part.name.rpartition("-")[2] for part in parts}) == 1
+    # W&B numbers a folder that starts in the same second as another, so the id need not end it.
+    wandb_id = Path("run/wandb_id").read_text()
+    assert [[file.name for file in part.glob("*.wandb")] for part in parts] == [
+        [f"run-{wandb_id}.wandb"]
+    ] * 2
     steps = [row["step"] for part in parts for row in wandb_history(part, "loss/total")["rows"]]
     assert steps == list(range(1, 17))
 
