@@ -118,6 +118,7 @@ def _released(scratch: Path) -> Path:
     for call in (("clone", HERE.parent, folder), ("-C", folder, "checkout", RELEASE)):
         subprocess.run(["git", *call], capture_output=True, check=True)
     (folder / "conf").rename(folder / "uda/conf")  # Where installing would put it.
+    (folder / "pi_heif.py").write_text("from pillow_heif import *")  # What it imported for HEIC.
     return folder
 
 

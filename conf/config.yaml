@@ -46,6 +46,7 @@ dataset:
   augment: null  # A torchvision v2 transform, by _target_.
   image_size: ${backbone.image_size}
   holdout: 0
+  group_column: null  # Of the source's table, such as the patient. Each stays on one side of that.
   target_test: null
   target_labelled: null
   target_further: null  # More unlabelled images, for method=distill.
@@ -62,6 +63,7 @@ dataset:
   labels_as_written: false
   bands: null
   pixel_range: null
+  histograms: null  # true reads feature files as counts; by default, as a model to start from does
   num_workers: 0
   default_task: null
   tasks: "null"

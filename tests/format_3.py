@@ -1,5 +1,6 @@
 """The data and the commands with which the release of format 3 wrote its fixtures, in /data."""
 
+import numpy as np
 from support import CLASSES, write_images
 
 
@@ -10,6 +11,14 @@ def write_format_3_domains(root):
             write_images(root / domain / name, count, colour, seed, suffix=".bmp")
 
 
+def write_counts():
+    labels = np.arange(24) % 3
+    for shift, name in enumerate(("source", "target")):
+        counts = (np.arange(24 * 4).reshape(24, 4) * (7 + 4 * shift)) % 13 + 9 * np.eye(4)[labels]
+        np.savez(f"{name}.npz", features=counts, labels=labels)
+
+
+COUNTS = "adapt", "source.npz", "target.npz", "cache_dir=cache", "report=false", "run_dir=counts"
 QUICK = (
     *("adapt", "source", "target", "backbone=python", "backbone.name=tiny.Quarters"),
     *("dataset.image_size=8", "second_opinion.library=python", "second_opinion.name=tiny.Bands"),

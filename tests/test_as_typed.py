@@ -61,3 +61,8 @@ def test_reading_options_reach_their_domains():
     domains = "dataset.lists.source.domain=2023_01", "dataset.lists.target.domain=1.10"
     out = command("check", "josé/all.csv", "josé/all.csv", *domains, "dataset.encoding=cp1250").out
     assert "káva (1), čaj (1)" in out and "Target all: 1 image" in out and "read as cp1250" in out
+
+
+def test_a_wandb_agents_arguments_get_the_hint():
+    said = command("train", "--method.lr=0.003", expect=1).err
+    assert "Write method.lr=0.003" in said and "${args_no_hyphens}" in said

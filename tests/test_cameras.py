@@ -4,8 +4,10 @@ import shutil
 import struct
 import sys
 import zlib
+from functools import partial
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -25,10 +27,13 @@ def folder():
     Path("x").mkdir()
 
 
-def read(**decoding):
+def checked(**decoding):
     task = Task(None, read_domain("x"), classes=["a", "b"])
-    target = check_task(task, Path("cache"), decoding=Decoding(**decoding)).target
-    return [np.asarray(sample.open()) for sample in target.samples]
+    return check_task(task, Path("cache"), decoding=Decoding(**decoding)).target
+
+
+def read(**decoding):
+    return [np.asarray(sample.open()) for sample in checked(**decoding).samples]
 
 
 def write_scan(values, name="a.dcm", mode="MONOCHROME2", bits=12, **tags):
@@ -38,6 +43,13 @@ def write_scan(values, name="a.dcm", mode="MONOCHROME2", bits=12, **tags):
     for tag, value in tags.items():
         setattr(scan, tag, value)
     scan.save_as(f"x/{name}", enforce_file_format=True)
+    return scan
+
+
+def item(**tags):
+    own = pydicom.Dataset()
+    own.update(tags)
+    return [own]
 
 
 @pytest.mark.parametrize("name", ["a.HEIC", "a.hif", "a.jpg", "a"])
@@ -74,6 +86,80 @@ def test_dicom_with_a_table_for_its_window():
     table.add_new("LUTData", "US", [0, 257 * 200, 65535])
     write_scan(np.array([[0, 11, 99]], "u2"), VOILUTSequence=[table])
     assert read()[0][0, :, 0].tolist() == [0, 200, 255]
+
+
+@pytest.mark.parametrize(
+    ("bits", "entries", "kind"),
+    [
+        (8, np.arange(4096) // 16, "US"),
+        (8, (np.arange(4096) // 16).astype("u1").tobytes(), "OW"),
+        (8, (np.arange(4096) // 16).astype("<u2").tobytes(), "OW"),
+        (16, np.arange(4096), "US"),
+    ],
+    ids=["8 bits", "bytes", "words", "12 of 16 bits"],
+)
+def test_a_long_or_half_empty_table_gives_the_whole_range(bits, entries, kind):
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [4096, 0, bits])
+    table.add_new("LUTData", kind, entries if kind == "OW" else entries.tolist())
+    write_scan(np.array([[0, 1028, 4095]], "u2"), VOILUTSequence=[table])
+    assert read()[0][0, :, 0].tolist() == [0, 64, 255]
+
+
+def test_empty_tags_are_absent():
+    empty = dict.fromkeys(["RescaleSlope", "VOILUTFunction"])
+    window = {"WindowCenter": 128, "WindowWidth": 256, "RescaleIntercept": -100}
+    write_scan(np.array([[0, 151, 999]], "u2"), **window, **empty)
+    assert read()[0][0, :, 0].tolist() == [0, 51, 255]
+
+
+def test_an_enhanced_file_has_a_window_for_each_frame():
+    windows = (item(WindowCenter=centre, WindowWidth=256) for centre in (128, 228))
+    write_scan(
+        np.full((2, 1, 1), 251, "u2"),
+        SharedFunctionalGroupsSequence=item(
+            PixelValueTransformationSequence=item(RescaleSlope=1, RescaleIntercept=-100)
+        ),
+        PerFrameFunctionalGroupsSequence=[item(FrameVOILUTSequence=own)[0] for own in windows],
+    )
+    assert [read(bands=(frame,))[0][0, 0, 0] for frame in (0, 1)] == [151, 51]
+
+
+@pytest.mark.parametrize("mode", ["MONOCHROME1", "MONOCHROME2"])
+def test_an_inverse_presentation_is_inverted_once_and_is_cached_apart(mode):
+    write_scan(np.array([[0, 55]], "u1"), mode=mode, bits=8, PresentationLUTShape="INVERSE")
+    assert read()[0][0, :, 0].tolist() == [255, 200]
+    now, then = (checked(plain_dicom=is_old).samples[0] for is_old in (False, True))
+    is_same = mode == "MONOCHROME1"
+    assert then.digest == then.content and (now.digest == then.digest) == is_same
+    assert (now.open() == then.open()) == is_same
+
+
+RAMP = np.add.outer(np.arange(16), np.arange(16)).astype("u2") * 130
+CODECS = {
+    "JPEGLossless": partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12, predictor=6),
+    "JPEGLosslessSV1": partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12),
+    "JPEGExtended12Bit": partial(imagecodecs.jpeg8_encode, level=100, bitspersample=12),
+    "JPEGLSLossless": imagecodecs.jpegls_encode,
+}
+
+
+@pytest.mark.parametrize("syntax", CODECS)
+def test_compressed_dicom_gives_the_pixels_of_plain(syntax):
+    scan = write_scan(RAMP)
+    scan.PixelData = pydicom.encaps.encapsulate([bytes(CODECS[syntax](RAMP))])
+    scan.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
+    scan.save_as("x/b.dcm", enforce_file_format=True)
+    plain, compressed = read()
+    assert plain.max() == 243
+    np.testing.assert_allclose(compressed, plain, atol=0 if "Lossless" in syntax else 1)
+
+
+def test_heic_without_its_extra_names_it(monkeypatch):
+    shutil.copy(ROOT / "tests/fixtures/sideways.heic", "x/a.heic")
+    monkeypatch.delitem(Image.OPEN, "HEIF")
+    with pytest.raises(UdaError, match=r"a.heic: HEIC needs: pip install \".\[heic\]"):
+        read()
 
 
 def test_dicom_with_no_window_takes_its_domains_range_and_needs_no_extension():

@@ -43,11 +43,13 @@ def test_look_alikes_in_a_narrow_domain_are_no_copies():
 
 def test_warnings_count_the_copies(caplog):
     task = Task(domain("s", 20), domain("t", 20), domain("x", 6))
-    warn_of_copies(task, {"source": SOURCE, "target": FRESH, "target_test": around(ONE[:6], 0.5)})
+    warn_of_copies(
+        task.splits, {"source": SOURCE, "target": FRESH, "target_test": around(ONE[:6], 0.5)}
+    )
     assert not caplog.text
     target = torch.cat([FRESH[:8], around(FRESH[8:9].expand(12, -1), 0.005)])
     test = around(torch.cat([SOURCE[10:14], FRESH[:2]]), 0.02)
-    warn_of_copies(task, {"source": SOURCE, "target": target, "target_test": test})
+    warn_of_copies(task.splits, {"source": SOURCE, "target": target, "target_test": test})
     first, second, third = caplog.messages
     assert "4 of 6 target_test images are near copies of images in the source" in first
     assert "x0 of s10" in first and "2 of 6" in second and "x4 of t0" in second
@@ -58,6 +60,6 @@ def test_a_test_set_that_is_the_target_is_named_once(caplog):
     write_images(Path("images"), 3)
     task = Task(None, read_domain("images"), read_domain("images"))
     warn_of_oddities(task)
-    warn_of_copies(task, {"target": FRESH[:3], "target_test": FRESH[:3]})
+    warn_of_copies(task.splits, {"target": FRESH[:3], "target_test": FRESH[:3]})
     (message,) = caplog.messages
     assert "The target_test is the target: 3 target_test images" in message

@@ -14,7 +14,7 @@ from uda import UdaError
 from uda.data import Task, read_domain
 from uda.data.checks import check_task
 from uda.data.labels.class_map import apply_class_map
-from uda.data.readers import parquet
+from uda.data.readers import table_files
 from uda.data.readers.image_files import count_images
 from uda.data.readers.options import Reading
 from uda.data.summary import describe
@@ -136,7 +136,7 @@ def test_parquet_files_that_cannot_be_read_are_refused_by_name(monkeypatch):
     Path("half.parquet").write_bytes(Path("swollen.parquet").read_bytes()[:100])
     with pytest.raises(UdaError, match="half.parquet is a damaged Parquet file"):
         source("half.parquet")
-    monkeypatch.setattr(parquet, "MAX_BYTES", 1_000_000)
+    monkeypatch.setattr(table_files, "MAX_BYTES", 1_000_000)
     with pytest.raises(UdaError, match="swollen.parquet expands past .* 1 MB"):
         source("swollen.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)

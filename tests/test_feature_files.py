@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.io import savemat
+from scipy.sparse import csc_matrix
 from support import ROOT, TINY, VARIANTS, adapt, command, read_csv, result
 
 import uda
@@ -14,7 +15,8 @@ from uda.data import read_domain
 from uda.data.benchmarks import papers
 from uda.data.benchmarks.domains import domains as load_domains
 from uda.data.benchmarks.domains import tasks_of
-from uda.data.readers.feature_files import stacked
+from uda.data.images.decoding import Decoding
+from uda.data.readers.feature_files import read_as, stacked
 
 SURF = ROOT.parent / "shared/data/office_caltech_surf"
 LABELS = np.arange(12) % 3
@@ -47,10 +49,70 @@ def test_each_form_gives_the_same_rows(name):
     assert stacked(domain.samples) == pytest.approx(FEATURES)
 
 
-def test_counts_are_read_as_the_roots_of_their_shares():
+@pytest.mark.parametrize("histograms", [True, "if_whole"])
+def test_counts_are_read_as_the_roots_of_their_shares(histograms):
     savemat("counts.mat", {"fts": np.array([[90, 160, 0], [0, 0, 0]], np.uint8)})
-    rows = stacked(read_domain("counts.mat").samples)
+    rows = stacked(read_as(read_domain("counts.mat"), Decoding(histograms=histograms)).samples)
     assert rows == pytest.approx(np.array([[0.6, 0.8, 0], [0, 0, 0]]))
+
+
+def write_readings():
+    """The classes differ in their totals alone."""
+    rng, labels = np.random.default_rng(0), np.arange(80) % 2
+    for name in ("source", "target"):
+        readings = rng.poisson(100 + 100 * labels[:, None], (80, 6))
+        np.savez(f"{name}.npz", features=readings, labels=labels)
+
+
+def test_the_recipe_says_that_it_cannot_see_a_rows_length():
+    write_readings()
+    said = command("adapt", "source.npz", "target.npz", "cache_dir=cache", "report=false").err
+    assert "distrust it" in said and "not their lengths" in said
+
+
+def test_whole_numbers_are_histograms_only_if_asked_and_then_for_the_models_life():
+    write_readings()
+    method, settings = (
+        "source_only",
+        {"cache_dir": "cache", "report": False, "trainer.max_steps": 60},
+    )
+    plain = uda.adapt("source.npz", "target.npz", method=method, settings=settings)
+    assert plain.result["target_accuracy"] == 1
+    settings["dataset.histograms"] = True
+    run = uda.adapt("source.npz", "target.npz", method=method, settings=settings)
+    assert run.result["target_accuracy"] < 0.75
+    for file in run.folder.glob("checkpoints/*.ckpt"):
+        assert uda.evaluate(file, "target.npz")["accuracy"] == run.result["target_accuracy"]
+    assert "roots of their shares" in command("check", run.folder, "target.npz").out
+
+
+def test_histograms_hold_no_negative_number():
+    np.savez("a.npz", features=-FEATURES)
+    with pytest.raises(UdaError, match="a.npz has negative values"):
+        read_as(read_domain("a.npz"), Decoding(histograms=True))
+
+
+@pytest.mark.parametrize(
+    ("labels", "read"),
+    [
+        (np.array(["cat", "mouse"] * 6, object), ["cat", "mouse"]),
+        (np.array(["cat", "mouse"] * 6), ["cat", "mouse"]),
+        (np.array([3, 4] * 6, object), ["3", "4"]),
+        (np.array([-1, 1] * 6), ["-1", "1"]),
+        (np.array([-1, 2] * 6), [None, "2"]),
+    ],
+)
+@pytest.mark.parametrize("name", ["labels", "Y"])
+def test_matlabs_kinds_of_label(name, labels, read):
+    files = np.array([f"{row}.jpg" for row in range(12)], object)
+    savemat("a.mat", {"X": FEATURES, name: labels, "files": files})
+    assert read_domain("a.mat").labels == 6 * read
+
+
+def test_a_small_file_of_many_rows_is_refused_at_the_limit():
+    np.savez_compressed("a.npz", features=np.zeros((2_000_001, 1), np.uint8))
+    with pytest.raises(UdaError, match="a.npz expands past the limit of 2,000,000 rows or 500 MB"):
+        read_domain("a.npz")
 
 
 class Trap:
@@ -63,7 +125,10 @@ FAULTS = {
     "nan.csv": (lambda p: Path(p).write_text("1,nan,0\n1,2,1\n"), "first in row 0"),
     "huge.npz": (lambda p: np.savez(p, features=FEATURES * 1e300), "infinity"),
     "wide.npz": (lambda p: np.savez(p, features=np.ones((4, 6))), "has 6 features a row"),
-    "short.npz": (lambda p: np.savez(p, features=FEATURES, labels=[0, 1]), "2 labels"),
+    "short.npz": (
+        lambda p: np.savez(p, features=FEATURES, labels=[0, 1]),
+        r"labels of shape \(2,\)",
+    ),
     "flat.npz": (lambda p: np.savez(p, features=LABELS), "one row"),
     "none.npz": (lambda p: np.savez(p, features=FEATURES[:0]), "one row"),
     "other.npz": (lambda p: np.savez(p, x=FEATURES), "only x"),
@@ -71,6 +136,20 @@ FAULTS = {
     "pickle.npz": (lambda p: Path(p).write_bytes(pickle.dumps(Trap())), "never loaded"),
     "empty.mat": (lambda p: Path(p).touch(), "Cannot read"),
     "ragged.csv": (lambda p: Path(p).write_text("1,2,0\n1,2\n"), "Cannot read"),
+    "one-hot.mat": (lambda p: savemat(p, {"X": FEATURES, "Y": np.eye(3)[LABELS]}), "one-hot"),
+    "one-hot.npz": (lambda p: np.savez(p, features=FEATURES, labels=np.eye(3)[LABELS]), "one-hot"),
+    "sparse.mat": (lambda p: savemat(p, {"X": csc_matrix(FEATURES), "y": LABELS}), "sparse"),
+    "struct.mat": (lambda p: savemat(p, {"data": {"X": FEATURES}}), "structs"),
+    "header.csv": (lambda p: write_csv(p, header="a,b,c,d,e,label", comments=""), "no header"),
+    "ids.csv": (lambda p: write_csv(p, header="id,b,c,d,e,label", comments=""), "no ids"),
+    "utf16.csv": (lambda p: write_csv(p, encoding="utf-16"), "table of features"),
+    "commas.csv": (lambda p: Path(p).write_text("0,51;1,27;0,33;1\n" * 4), "decimal points"),
+    "index.csv": (
+        lambda p: np.savetxt(p, np.c_[range(12), FEATURES, LABELS], delimiter=","),
+        "numbers its rows",
+    ),
+    "a.npy": (lambda p: np.save(p, FEATURES), "holds arrays.*numpy.savez"),
+    "a.MP4": (lambda p: Path(p).write_bytes(b"\0\0\0 ftypisom\x81"), "is a video.*ffmpeg"),
     "unlabelled.csv": (lambda p: np.savetxt(p, FEATURES, delimiter=","), "last column"),
 }
 
@@ -109,6 +188,16 @@ def test_the_real_surf_files():
     assert len(tasks_of(SURF)) == 12
     task = load_domains(SURF, "amazon_SURF_L10-dslr_SURF_L10")
     assert (stacked(task.source.samples).shape, len(set(task.target.labels))) == ((958, 800), 10)
+
+
+def test_office_caltech_knows_its_counts_from_its_other_features():
+    for folder, values in {"surf": (9 * FEATURES).round(), "decaf": FEATURES}.items():
+        Path(folder).mkdir()
+        for name in ("amazon", "dslr"):
+            savemat(f"{folder}/{name}.mat", {"fts": values, "labels": LABELS})
+        call = "train", "dataset=office_caltech", f"dataset.root={folder}", "task=A-D"
+        said = command(*call, "backbone.frozen=true", "method=source_only", "trainer.max_steps=1")
+        assert ("roots of their shares" in said.err) == (folder == "surf")
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from format_3 import HALF_WAY, IDENTIFIED, QUICK, write_format_3_domains
+from format_3 import COUNTS, HALF_WAY, IDENTIFIED, QUICK, write_counts, write_format_3_domains
 from support import ROOT, command, read_csv, result
 from test_format import assert_predicts, contents
 
@@ -100,3 +100,14 @@ def test_an_update_of_an_old_model_knows_what_that_was_taught(in_place):
     command("adapt", f"runs/{SAVED}", "target", *QUICK[3:], "run_dir=new")
     taught = {row["path"] for row in read_csv("runs/first/audit.csv")[:60]}
     assert (listed := read_csv("new/audit.csv")) and not taught & {row["path"] for row in listed}
+
+
+def test_a_run_and_a_model_on_counts_go_on_reading_them_as_histograms():
+    write_counts(), shutil.copytree(STORED / "counts", "counts")
+    said = command(*COUNTS)
+    assert "finished earlier" in said.out and "roots of their shares" in said.err
+    stored = [float(row["confidence"]) for row in read_csv("counts/predictions.csv")]
+    again = [one.confidence for one in uda.predict("counts", "target.npz")]
+    assert again == pytest.approx(stored, abs=1e-4)
+    assert "roots of their shares" in command("check", "counts", "target.npz").out
+    assert "roots" not in command("check", "source.npz", "target.npz").out

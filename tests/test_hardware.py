@@ -23,7 +23,7 @@ from uda import UdaError
 from uda.data import PairedDataModule, Preprocessing, read_domain
 from uda.functional import grassmann_distance
 from uda.methods import SourceOnly
-from uda.networks import Backbone
+from uda.networks import Backbone, linear
 from uda.runs import devices
 from uda.runs.config.compose import compose, resolved
 from uda.runs.config.settle import settle
@@ -181,3 +181,10 @@ def test_the_gpu_check_runs_every_step_on_a_cpu_and_says_so():
     assert report.startswith("No usable GPU") and str(Path.cwd()) not in report
     for seen in ("1 methods finished", "resumed to step 6", "2 processes over gloo", "images/s"):
         assert seen in report
+
+
+@pytest.mark.parametrize("operator", [None, lambda x, *_: x])
+def test_a_torch_that_drops_or_changes_its_private_operator_is_noticed(operator, monkeypatch):
+    assert linear.onednn_works() or not torch.backends.mkldnn.is_available()
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", operator, raising=False)
+    assert not linear.onednn_works()

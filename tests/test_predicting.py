@@ -97,6 +97,15 @@ def test_sorting_copies_and_never_overwrites(model):
     assert "taken for new images" in predict("new", "sort_into=new/sorted", expect=1).err
 
 
+def test_copies_that_another_model_has_sorted_elsewhere_are_named(model):
+    predict("target", "sort_into=sorted")
+    Path("sorted/red/red00.png").rename("sorted/blue/red00 (2).png")
+    before = sorted(Path("sorted").rglob("*"))
+    said = predict("target", "sort_into=sorted", expect=1).err
+    assert "holds 1 of these images in other folders" in said and "blue/red00 (2).png" in said
+    assert sorted(Path("sorted").rglob("*")) == before
+
+
 def test_a_class_name_stays_one_folder_of_its_own():
     places = Sorter(Path("out"), ["../up", "a/b", "a_b", "Cat", "cat", ".."]).places.values()
     assert [place.parent for place in places] == [Path("out")] * 6

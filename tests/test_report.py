@@ -218,7 +218,14 @@ def test_curves_are_means_over_seeds(write_run):
     assert figure.axes[0].lines[0].get_xydata() == pytest.approx(np.array([[10, 0.3], [20, 0.7]]))
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no LaTeX is installed")
+def has_latex():
+    if not (shutil.which("pdflatex") and shutil.which("kpsewhich")):
+        return False
+    found = subprocess.run(["kpsewhich", "booktabs.sty", "graphicx.sty"], capture_output=True)
+    return len(found.stdout.splitlines()) == 2
+
+
+@pytest.mark.skipif(not has_latex(), reason="no LaTeX with booktabs and graphicx")
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
 def test_the_latex_compiles(write_run, packages):
     write_a_sweep(write_run)

@@ -1,8 +1,10 @@
 """Tuning without target labels, and what a sweep's jobs leave behind."""
 
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +55,14 @@ def test_optuna_maximises_the_objective_goes_past_a_failure_and_resumes():
     assert f"The best objective is {found}" in first and "failed: method.lr=-0." in first
     again = command("train", *SEARCH, *space, "hydra.sweeper.n_trials=6").out
     assert found in again and not re.search(r"\d finished", again)
+
+
+def test_optuna_keeps_its_study_in_sqlite():
+    write_features("data")
+    space = "task=a-b", "method.lr=interval(0.01,0.1)", "hydra.sweeper.n_trials=2"
+    command("train", *SEARCH, *space, "hydra.sweeper.storage=sqlite:///study.db")
+    with closing(sqlite3.connect("study.db")) as study:
+        assert study.execute("select state from trials").fetchall() == [("COMPLETE",)] * 2
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ dataset:
   root: null
   crop: ${recipe:crop,random}
   flip: ${recipe:flip,true}
+  histograms: if_whole  # Its SURF files are counts, and its DeCAF files are not.
   title: Office-Caltech
   page: https://github.com/jindongwang/transferlearning/blob/master/data/dataset.md
   domains:

@@ -67,7 +67,7 @@ def read_form(table: Path, places: Places, classes: Collection[str], check: Chec
         raise UdaError(
             " ".join([*(own for own in sentences if "dataset.lists." not in own), advice])
         ) from None
-    for line, written, label in rows:
+    for line, written, label, _ in rows:
         if label is None:
             continue
         path = places.find(written, table)

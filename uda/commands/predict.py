@@ -79,8 +79,13 @@ def _predict(options: PredictOptions, own: int, ranks: int, wait: Callable[[], o
         print("This file has no accept rule. One that `uda export` writes of an audited run has.")
     if options.sort_into:
         sorter = Sorter(options.sort_into, model.classes)
-        for (path, name, *_), is_accepted in tally.judged(parts):
-            sorter.copy(Path(path), name, is_apart=bool(tally.rule) and not is_accepted)
+        planned = [
+            (Path(path), sorter.place_of(name, is_apart=bool(tally.rule) and not is_accepted))
+            for (path, name, *_), is_accepted in tally.judged(parts)
+        ]
+        sorter.refuse_stale_copies(planned)
+        for image, folder in planned:
+            sorter.copy(image, folder)
         apart = f", and those that are not accepted under {APART}" if tally.rule else ""
         print(f"Copied the images into a folder for each class in {options.sort_into}{apart}")
     parts.discard()

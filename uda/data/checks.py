@@ -18,7 +18,7 @@ from uda.data.labels.classes import (
     with_folder_names,
 )
 from uda.data.labels.names import simplified
-from uda.data.readers.feature_files import feature_width
+from uda.data.readers.feature_files import feature_width, read_as
 from uda.data.summary import describe, warn_of_oddities
 from uda.errors import UdaError
 from uda.messages import log
@@ -51,7 +51,8 @@ def check_images(
     decoding: Decoding = Decoding(),
 ) -> Task:
     if feature_width(task):
-        return task
+        splits: Any = {name: read_as(one, decoding) for name, one in task.splits.items()}
+        return replace(task, **splits)
     decoding, found = _inspect(task, decoding, cache_dir)
     if faults := [one for own in found.values() for one in own if isinstance(one, Fault)]:
         _report(faults, task, skip_unreadable, unknown)

@@ -9,8 +9,13 @@ from typing import Any, get_args
 from uda.data.domain import Domain, Sample, Task
 from uda.data.images.formats import is_image_file
 from uda.data.labels.classes import joined
+from uda.data.labels.non_classes import refuse_non_classes
 from uda.data.labels.spellings import tidied
-from uda.data.readers.feature_files import is_feature_file, read_feature_file
+from uda.data.readers.feature_files import (
+    is_feature_file,
+    read_feature_file,
+    refuse_table_of_features,
+)
 from uda.data.readers.folders import read_folder
 from uda.data.readers.options import Role, shared_reading
 from uda.data.readers.table_paths import read_list
@@ -65,6 +70,15 @@ def read_domain(images: Any, setting: str = "images", **options: Any) -> Domain:
         return read_feature_file(path)
     if is_image_file(str(path)) and not os.path.isdir(path):
         return Domain(path.stem, [Sample(str(path))])
-    domain = (read_folder if os.path.isdir(path) else read_list)(path, reading)
+    try:
+        domain = (read_folder if os.path.isdir(path) else read_list)(path, reading)
+    except UdaError as error:
+        refuse_table_of_features(path, error)
+        raise
     # The labels of other splits are read against the source's classes, once those are known.
-    return tidied(domain) if reading.role in ("source", "any") else domain
+    if reading.role not in ("source", "any"):
+        return domain
+    tidy = tidied(domain)
+    if domain.is_loose and domain.from_table:
+        refuse_non_classes(tidy)
+    return tidy

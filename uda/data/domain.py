@@ -20,7 +20,8 @@ DIGEST_BYTES = 16
 class Sample:
     """One image: a file, or whatever `load` returns, in which case `path` is only its name.
 
-    `group` numbers its source among several. `row` is the list and line that named it.
+    `group` numbers its source among several. `row` is the list and line that named it. Images of
+    one `subject`, such as a patient, stay on one side of a hold-out.
     """
 
     path: str
@@ -31,6 +32,7 @@ class Sample:
     row: tuple[Path, int] | None = field(default=None, repr=False, compare=False)
     decoding: Decoding = field(default=Decoding(), repr=False, compare=False)
     _content: bytes | None = field(default=None, repr=False, compare=False)
+    subject: str | None = None
 
     @property
     def source(self) -> Source:

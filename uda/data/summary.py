@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from uda.data.domain import Domain, Task
 from uda.data.labels.spellings import NO_CLASS, near_duplicates
@@ -22,6 +23,11 @@ HARMFUL_OVERLAPS = (
     ("target", "source", "flatters target scores"),
     ("target_test", "source", "flatters its scores"),
     ("target_test", "target", "makes it no test of new images"),
+    (
+        "source_validation",
+        "source",
+        "flatters the held-out accuracy (dataset.group_column keeps a subject on one side)",
+    ),
 )
 _MASK = re.compile(r"[_ .-]?(?<![a-z])(masks?|seg|segmentations?|gt|labels?)(?![a-z])[_ .-]?")
 
@@ -48,9 +54,7 @@ def warn_of_oddities(task: Task) -> None:
     for domain in task.splits.values():
         _warn_of_masks(domain)
         _warn_of_twice_labelled(domain)
-    for first, second, harm in HARMFUL_OVERLAPS:
-        if first in task.splits and second in task.splits:
-            _warn_of_shared(task, first, second, harm)
+    warn_of_shared(task.splits)
     if task.source:
         counts = Counter(filter(None, task.source.labels))
         if small := [f"{name} ({n})" for name, n in sorted(counts.items()) if n < SMALL_CLASS]:
@@ -70,14 +74,16 @@ def warn_of_oddities(task: Task) -> None:
             )
 
 
-def _warn_of_shared(task: Task, first: str, second: str, harm: str) -> None:
-    domain, other = task.splits[first], task.splits[second]
-    in_other = {sample.digest for sample in other.samples}
-    if shared := [sample.path for sample in domain.samples if sample.digest in in_other]:
-        subject = f"{len(shared):,} {first} images are in the {second} too"
-        if len(shared) == len(domain) == len(other):
-            subject = f"The {first} is the {second}: {subject}"
-        log.warning(f"{subject}, which {harm}: {some(shared, 3)}.")
+def warn_of_shared(splits: Mapping[str, Domain]) -> None:
+    for first, second, harm in HARMFUL_OVERLAPS:
+        if not ((domain := splits.get(first)) and (other := splits.get(second))):
+            continue
+        in_other = {sample.digest for sample in other.samples}
+        if shared := [sample.path for sample in domain.samples if sample.digest in in_other]:
+            subject = f"{len(shared):,} {first} images are in the {second} too"
+            if len(shared) == len(domain) == len(other):
+                subject = f"The {first} is the {second}: {subject}"
+            log.warning(f"{subject}, which {harm}: {some(shared, 3)}.")
 
 
 def _warn_of_twice_labelled(domain: Domain) -> None:

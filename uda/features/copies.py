@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uda.data.domain import Domain, Task
+from uda.data.domain import Domain
 from uda.data.summary import HARMFUL_OVERLAPS
 from uda.errors import some
 from uda.messages import log
@@ -45,14 +45,13 @@ def copies_of_one(features: Tensor) -> Tensor:
     return 1 - features @ _unit(features.median(dim=0, keepdim=True).values)[0] < ALIKE
 
 
-def warn_of_copies(task: Task, features: Mapping[str, Tensor]) -> None:
+def warn_of_copies(splits: Mapping[str, Domain], features: Mapping[str, Tensor]) -> None:
     """`features` are a pretrained network's, by split, with a row for each of the split's images.
 
     A long split is judged by an even sample of it.
     """
-    splits = {name: split for name, split in task.splits.items() if name in features}
     for first, second, harm in HARMFUL_OVERLAPS:
-        if first in splits and second in splits:
+        if first in features and second in features:
             step = math.ceil(len(splits[first]) / MOST_COMPARED)
             compared = splits[first].subset(range(0, len(splits[first]), step))
             originals = originals_of(features[first][::step], features[second])
@@ -62,12 +61,12 @@ def warn_of_copies(task: Task, features: Mapping[str, Tensor]) -> None:
                     f"{len(pairs):,} of {len(compared):,}{sampled} {first} images are near copies "
                     f"of images in the {second}, which {harm}: {some(pairs, 3)}."
                 )
-    if "target" in splits:
-        rows = copies_of_one(features["target"]).nonzero().squeeze(1).tolist()
-        if len(rows) >= FEWEST_ALIKE and 2 * len(rows) > len(task.target):
+    if "target" in features:
+        target, rows = splits["target"], copies_of_one(features["target"]).nonzero()[:, 0].tolist()
+        if len(rows) >= FEWEST_ALIKE and 2 * len(rows) > len(target):
             log.warning(
-                f"{len(rows):,} of {len(task.target):,} target images are near copies of one "
-                f"image, such as {task.target.samples[rows[0]].path}, which leaves little to adapt "
+                f"{len(rows):,} of {len(target):,} target images are near copies of one "
+                f"image, such as {target.samples[rows[0]].path}, which leaves little to adapt "
                 "on. Keep one of them, and add other images."
             )
 

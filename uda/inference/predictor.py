@@ -15,6 +15,7 @@ from PIL import Image
 from uda.data import Domain, Sample, read_domain
 from uda.data.images.decoding import Bands, Decoding, Range
 from uda.data.images.faults import for_new_images
+from uda.data.readers.feature_files import FeatureRow, read_as
 from uda.data.readers.image_files import count_images, walk_images
 from uda.data.readers.options import Reading
 from uda.errors import UdaError
@@ -108,6 +109,8 @@ class Predictor:
     def read(self, images: Any, **reading: Any) -> Images:
         """`images`, to be decoded as this model's were."""
         every, total = samples_of(images, reading)
+        if self.decoding.histograms and isinstance(next(every(), None), FeatureRow):
+            every = read_as(Domain("images", list(every())), self.decoding).samples.__iter__
         spread = list(itertools.islice(every(), 0, None, math.ceil(total / RANGE_SAMPLE) or 1))
         decoding = for_new_images(self.decoding, spread, self._range_is_set)
         return Images(

@@ -5,8 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+
+def onednn_works() -> bool:
+    """Its operators are private to torch, so a release may drop or change them."""
+    values = [[1, 2]], [[3, 4], [5, 6]], [1, 1]
+    x, weight, bias = (torch.tensor(own, dtype=torch.float32, device="cpu") for own in values)
+    try:
+        forms = weight, weight.T.contiguous().T, torch.ops.mkldnn._reorder_linear_weight(weight)
+        results = [torch.ops.mkldnn._linear_pointwise(x, w, bias, "none", [], "") for w in forms]
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return all(result.tolist() == [[12, 18]] for result in results)
+
+
 # torch's own float32 products go to MKL, which has half of oneDNN's speed on AMD's processors.
-HAS_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+HAS_ONEDNN = torch.backends.mkl.is_available() and onednn_works()
 MIN_WEIGHTS = 2**16  # Below this, the call costs more than it saves.
 
 

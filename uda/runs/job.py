@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -147,10 +146,9 @@ class Job(Found):
     def warn_of_copies(self, splits: Mapping[str, Split], first: Backbone | Dormant) -> None:
         """By the `first` member's cached features, which only a pretrained one makes telling."""
         if first.spec["pretrained"] and self.has_images:
-            names = splits.keys() & self.task.splits.keys() - {"target_labelled"}
-            domains: dict[str, Any] = {name: splits[name].domain for name in names}
+            names = splits.keys() - (set() if self.task.source else {"source"})
             rows = {name: splits[name].features[:, : first.width] for name in names}
-            warn_of_copies(replace(self.task, **domains), rows)
+            warn_of_copies({name: splits[name].domain for name in names}, rows)
 
 
 def content_order(domain: Domain) -> list[int]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 BEGUN_WITH = {
     "dataset": (
         *("batch_size", "steps_per_epoch", "epoch_over"),
-        *("crop", "flip", "image_size", "holdout", "unknown"),
+        *("crop", "flip", "image_size", "holdout", "unknown", "histograms"),
     ),
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
@@ -94,15 +94,14 @@ def readings(run: RunFiles) -> list[dict[str, Any]]:
     labels were read.
     """
     version = upgrade.version_of(read_json(run.identity_file))
-    decoding: dict[str, Any] = {"first_page": True}
-    options: list[dict[str, Any]] = [{}, {"labels_as_written": True}] if version == 2 else []
-    if version == 1:
-        decoding |= upgrade.FULL_RANGES
-        options = [{"labels_as_written": True, "class_level": "first"}]
+    decoding: dict[str, Any] = {"first_page": version < 3, "plain_dicom": True}
+    decoding |= upgrade.FULL_RANGES if version == 1 else {}
+    as_written, by_folders = {"labels_as_written": True}, {"class_level": "first"}
+    options = [as_written | by_folders] if version == 1 else [{}, as_written, by_folders]
     return [
         {"options": own, "decoding": decoding, "exclude": exclude, "target_labels": are_read}
         for own in options
-        for exclude in ((), ONCE_PASSED_OVER)
+        for exclude in ((), ONCE_PASSED_OVER)[: 1 + (version < 3)]
         for are_read in (True, False)
     ]
 

@@ -11,6 +11,7 @@ from uda.data.images.decoding import Decoding
 from uda.data.labels.class_map import apply_class_map
 from uda.data.readers.options import Reading, SharedOptions, reading_as
 from uda.data.sampling import sampled
+from uda.errors import UdaError
 from uda.messages import log
 from uda.runs.answers import answers_about
 from uda.runs.config.settings import Settings
@@ -44,6 +45,8 @@ def load_task(
             ]
             samples = [replace(sample, label=None) for part in parts for sample in part.samples]
             task = replace(task, target_further=Domain(parts[0].name, samples))
+    if dataset.group_column and task.source:
+        _require_subjects(task.source, dataset.group_column)
     if not earlier.get("target_labels", True):
         task = replace(task, target=task.target.relabelled([None] * len(task.target)))
     if dataset.target_labelled is not None:
@@ -63,11 +66,22 @@ def load_task(
     if dataset.class_map:
         task = apply_class_map(task, dataset.class_map, dataset.encoding)
     bands = dataset.bands or (start.decoding.bands if start else None)
+    if (histograms := dataset.histograms) is None:
+        histograms = start.decoding.histograms if start else False
     decoding = Decoding(dataset.pixel_range, dataset.pixel_range, bands)
-    decoding = replace(decoding, **earlier.get("decoding", {}))
+    decoding = replace(decoding, histograms=histograms, **earlier.get("decoding", {}))
     if dataset.sample:
         task = sampled(task, dataset.sample, settings.seed)
     if start and not task.source and dataset.unknown is None and settings.method.inherits_unknown:
         task = replace(task, has_unknown=start.has_unknown)  # An update keeps what was taught.
     unknown = dataset.unknown
     return check_task(task, settings.cache, dataset.skip_unreadable, unknown, decoding, say)
+
+
+def _require_subjects(source: Domain, column: str) -> None:
+    if lacking := [sample for sample in source.samples if sample.label and not sample.subject]:
+        raise UdaError(
+            f"dataset.group_column={column}: {len(lacking):,} source images have none, such as "
+            f"{lacking[0].place}. Give the source as a table with its labels and that column, "
+            "filled in on every row."
+        )

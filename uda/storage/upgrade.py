@@ -23,6 +23,7 @@ MOVED = {
     },
 }
 FULL_RANGES = {"integer_range": (0, 65535), "float_range": (0, 1)}
+EARLIER_DECODING = {"plain_dicom": True, "histograms": "if_whole"}
 # Format 3 stored self-training's settings with the recipe's, which made no use of them.
 UNUSED_BY_THE_RECIPE = re.compile(
     r"method\.(?!name$).*|dataset\.(batch_size|steps_per_epoch|epoch_over|augment)"
@@ -55,6 +56,8 @@ def config(stored: Mapping[str, Any], kept: Collection[str] = ()) -> Stored:
         return dict(stored)
     new: Stored = copy.deepcopy(dict(stored)) | {"format_version": FORMAT_VERSION}
     method, dataset, backbone = new["method"], new["dataset"], new["backbone"]
+    if backbone["name"] == "features":
+        dataset["histograms"] = "if_whole"
     if method["name"] == "recipe":
         del method["_target_"]
         for group in ("method", "dataset", "trainer"):
@@ -109,11 +112,13 @@ def result(stored: Mapping[str, Any]) -> Stored:
 
 def checkpoint(stored: Stored) -> Stored:
     """In place. A run's other tensor files hold no model, and pass as they are."""
-    if not has_other_defaults(stored) or "hyper_parameters" not in stored:
+    if version_of(stored) >= FORMAT_VERSION or "hyper_parameters" not in stored:
+        return stored
+    stored["decoding"] = stored.get("decoding", FULL_RANGES) | EARLIER_DECODING
+    if not has_other_defaults(stored):
         return stored
     stored.setdefault("embedding", "float32")
     stored["precision"] = "32-true"  # Of a head on cached features.
-    stored.setdefault("decoding", dict(FULL_RANGES))
     stored.setdefault("versions", {})
     stored["head"] = None
     arguments = stored["hyper_parameters"]

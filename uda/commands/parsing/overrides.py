@@ -13,7 +13,9 @@ PATH_SETTING = re.compile(
     r"|(backbone|second_opinion)[\w.]*\.weights"
     r"|dataset\.(root|source|target|target_test|target_labelled|target_further|class_map|classes|lists\.\w+\.root)"
 )
-TEXT_SETTING = re.compile(r"dataset\.(prompt|(lists\.\w+\.)?(include|exclude|(path|label)_column))")
+TEXT_SETTING = re.compile(
+    r"dataset\.(prompt|(lists\.\w+\.)?(include|exclude|(path|label|group)_column))"
+)
 NAME_SETTING = re.compile(
     r"task|experiment_name|logger\.(project|entity)|backbone\.label"
     r"|(dataset|backbone|second_opinion)(\.second)?\.name"
@@ -52,6 +54,11 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
             flags.append(_existing_folder(argument))
         elif flag in PATH_FLAGS and value:
             flags += [flag, _existing_folder(value)]
+        elif flag.startswith("--") and value and flag not in VALUE_FLAGS:
+            raise UdaError(
+                f"Write {argument[2:]}, without the hyphens. In the command of a W&B sweep, put "
+                "${args_no_hyphens} in place of ${args}."
+            )
         elif argument.startswith("-") or (flags and flags[-1] in VALUE_FLAGS):
             flags.append(argument)
         else:

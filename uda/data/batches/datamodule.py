@@ -24,8 +24,8 @@ from uda.data.batches.batch import (
 )
 from uda.data.batches.inputs import Features, Inputs, Pixels
 from uda.data.batches.loader import InOrder, StepLoader
-from uda.data.batches.sampler import StepSampler, balanced, hold_out
-from uda.data.batches.splits import Split, class_numbers
+from uda.data.batches.sampler import StepSampler, balanced
+from uda.data.batches.splits import Split, class_numbers, held_apart
 from uda.data.batches.transforms import Preprocessing
 from uda.data.checks import check_images
 from uda.data.domain import Domain, Sample, Task
@@ -120,9 +120,9 @@ class PairedDataModule(LightningDataModule):
 
         domains = task.splits
         if source := task.source:
-            held = hold_out(class_numbers(source, self.classes).numpy(), holdout, seed)
-            domains["source"] = source.subset(np.flatnonzero(~held))
-            domains["source_validation"] = source.subset(np.flatnonzero(held))
+            domains["source"], domains["source_validation"] = held_apart(
+                source, self.classes, holdout, seed
+            )
         self.splits = {name: split(domain) for name, domain in domains.items() if domain}
         self._drawn = {"target": split(drawn[0])} if drawn else {}
         self._repeated = {"target": drawn[1]} if drawn else {}

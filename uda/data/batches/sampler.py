@@ -1,6 +1,6 @@
 """Which rows a step trains on, as a function of the seed and the step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -32,6 +32,23 @@ def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
         held[rng.permutation(rows)[: min(round(share * len(rows)), len(rows) - 1)]] = True
+    return held
+
+
+def hold_out_subjects(
+    labels: np.ndarray, subjects: Sequence[str], share: float, seed: int
+) -> np.ndarray:
+    """The same, of whole subjects. Each is taken if that brings the classes nearer to `share`."""
+    rng = np.random.default_rng(derive_seed(seed, "hold-out"))
+    numbers = np.unique(np.array(subjects), return_inverse=True)[1]
+    groups = np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1])
+    sizes, held = np.bincount(labels), np.zeros(len(labels), bool)
+    left, wanted = sizes, (1 - share) * sizes
+    for rows in map(groups.__getitem__, rng.permutation(len(groups))):
+        after = left - np.bincount(labels[rows], minlength=len(sizes))
+        is_nearer = np.linalg.norm(after - wanted) <= np.linalg.norm(left - wanted)
+        if share and is_nearer and after[labels[rows]].all():
+            left, held[rows] = after, True
     return held
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from uda.data.batches.inputs import Features, Inputs
+from uda.data.batches.sampler import hold_out, hold_out_subjects
 from uda.data.domain import Domain
+from uda.data.summary import warn_of_shared
 from uda.functional.schedules import sample_rows
 
 UNLABELLED = -1
@@ -38,6 +41,20 @@ class Split(NamedTuple):
 def class_numbers(domain: Domain, classes: Sequence[str]) -> Tensor:
     numbers: dict[str | None, int] = {name: row for row, name in enumerate(classes)}
     return torch.tensor([numbers.get(label, UNLABELLED) for label in domain.labels])
+
+
+def held_apart(
+    source: Domain, classes: Sequence[str], share: float, seed: int
+) -> tuple[Domain, Domain]:
+    """The images to train on, and the hold-out."""
+    labels, subjects = class_numbers(source, classes).numpy(), [s.subject for s in source.samples]
+    if any(subjects):
+        held = hold_out_subjects(labels, [own or "" for own in subjects], share, seed)
+    else:
+        held = hold_out(labels, share, seed)
+    kept, apart = (source.subset(np.flatnonzero(rows)) for rows in (~held, held))
+    warn_of_shared({"source": kept, "source_validation": apart})
+    return kept, apart
 
 
 def given_answers(splits: Mapping[str, Split]) -> Tensor:

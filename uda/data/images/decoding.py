@@ -1,7 +1,7 @@
 """How the values in a file become 8-bit colours. One choice serves a whole domain."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -31,6 +31,7 @@ def _grey_or_colour(bands: tuple[int, ...]) -> tuple[int, ...]:
 
 Range = Annotated[tuple[float, float], BeforeValidator(_listed), AfterValidator(_rising)]
 Bands = Annotated[tuple[Whole, ...], BeforeValidator(_listed), AfterValidator(_grey_or_colour)]
+Histograms = bool | Literal["if_whole"]
 Kind = Literal["integer", "float"]
 FULL: dict[Kind, Range] = {"integer": (0, 65535), "float": (0, 1)}
 
@@ -42,7 +43,10 @@ class Decoding:
     `bands` count from 0, through the pages too: one is grey, three are colours, and a fourth is
     transparency. They apply to files of several pages or over three bands, and with
     `bands_of_any_image` to all that have them. A stack of pages needs `bands`, unless `first_page`
-    is on, as it is only for stored runs that began by reading that page alone.
+    is on, as it is only for stored runs that began by reading that page alone. Likewise they alone
+    have `plain_dicom`, which heeds neither functional groups nor PresentationLUTShape.
+
+    `histograms` says that feature files hold counts: all, or those of whole numbers.
     """
 
     integer_range: Range | None = None
@@ -50,9 +54,12 @@ class Decoding:
     bands: tuple[int, ...] | None = None
     bands_of_any_image: bool = False
     first_page: bool = False
+    plain_dicom: bool = False
+    histograms: Histograms = False
 
     def stored(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "first_page"}
+        own = asdict(replace(self, first_page=False))
+        return {k: v for k, v in own.items() if v is not False or k == "bands_of_any_image"}
 
     def chosen(self, kind: Kind) -> Range | None:
         return self.integer_range if kind == "integer" else self.float_range

@@ -32,8 +32,9 @@ class Fault(NamedTuple):
 
 
 def known_facts(decoding: Decoding, cache_dir: Path) -> RowCache:
-    key = hashlib.sha256(repr(replace(decoding, integer_range=None, float_range=None)).encode())
-    folder = cache_dir / "facts" / f"v2-{key.hexdigest()[:12]}"
+    apart = replace(decoding, integer_range=None, float_range=None, histograms=False)
+    key = hashlib.sha256(repr(apart).encode())
+    folder = cache_dir / "facts" / f"v3-{key.hexdigest()[:12]}"
     return RowCache(folder, (len(Facts._fields),), np.float64)
 
 

@@ -11,7 +11,6 @@ from typing import IO, NamedTuple
 
 import imagecodecs
 import numpy as np
-import pi_heif
 from PIL import AvifImagePlugin, Image, ImageOps  # noqa: F401
 
 from uda.data.images import dicom
@@ -31,10 +30,14 @@ EXTENSIONS = (
 )
 # JPEG, PNG, HEIC and DICOM, by their first bytes.
 _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|.{4}ftyphei[cx]|.{128}DICM", re.DOTALL)
+_HEIC = re.compile(rb".{4}ftyp(?!avi)(.{4}){0,8}he[iv][cxms]", re.DOTALL)
 HEAD_BYTES = 132
 
 # After Pillow's AVIF reader, since both claim some files. A thumbnail must not stand for its image.
-pi_heif.register_heif_opener(thumbnails=False)
+with suppress(ImportError):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(thumbnails=False)
 _alone = threading.RLock()
 # MAX_PIXELS replaces Pillow's warning, which sets in below the size of a phone's photograph.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -50,6 +53,7 @@ class Decoded(NamedTuple):
     is_picked: bool = False
     has_unread_bands: bool = False
     is_turned_tiff: bool = False
+    is_mended: bool = False
     is_negative: bool = False
 
 
@@ -155,8 +159,10 @@ def _read(
     head, tiff = file.read(HEAD_BYTES), Tiff(None, 1)
     file.seek(0)
     if head.startswith(dicom.SIGNATURE, dicom.SIGNATURE_START):
-        values, is_picked, is_negative = dicom.read_dicom(file, decoding, admit)
-        return Decoded(values, is_picked, is_negative=is_negative)
+        values, is_picked, is_negative, is_mended = dicom.read_dicom(file, decoding, admit)
+        return Decoded(values, is_picked, is_mended=is_mended, is_negative=is_negative)
+    if _HEIC.match(head) and "HEIF" not in Image.OPEN:
+        raise ValueError('HEIC needs: pip install ".[heic]"')
     if head.startswith(SIGNATURES):
         tiff = read_tiff(file, decoding, admit)
     if tiff.values is not None:

@@ -25,6 +25,7 @@ class Facts(NamedTuple):
     is_picked: float = False
     has_unread_bands: float = False
     is_turned_tiff: float = False
+    is_mended: float = False
     is_negative: float = False
 
     @property
@@ -112,6 +113,7 @@ def difference(decoding: Decoding, fact: Facts) -> str:
         is_scaled and fact.kind and tuple(map(float, decoding.range_of(fact.kind))),
         fact.is_picked and decoding.bands,
         fact.is_turned_tiff and "upright",
+        fact.is_mended and "mended",
         fact.is_negative and fact.kind and "inverted",
     )
     return " ".join(str(part) for part in parts if part)

@@ -9,8 +9,9 @@ from uda.data.custom import read_domain
 from uda.data.domain import Domain, Sample, Task
 from uda.data.labels.classes import UNKNOWN, with_folder_names
 from uda.data.labels.names import as_number, composed, misspelt, simplified
+from uda.data.labels.non_classes import listed_classes
 from uda.data.labels.spellings import AS_WRITTEN, without_marks
-from uda.data.readers.table_columns import listed, read_label
+from uda.data.readers.table_columns import listed, multi_label, read_label
 from uda.errors import UdaError, nearest, some
 from uda.messages import log
 
@@ -39,6 +40,8 @@ def spell(name: str, classes: Collection[str], may_add: bool) -> str:
             raise UdaError(f"{name} could be the class {alike[0]} or {alike[1]}. Spell it as one.")
         if alike:
             return alike[0]
+    if parts := listed_classes(name, set(map(simplified, classes))):
+        raise UdaError(f"{name} is not a class: {multi_label(parts)}")
     is_code = as_number(name) is not None and all(as_number(own) is None for own in classes)
     if not may_add or is_code or misspelt(name, classes):
         remedy = "a name that differs more" if may_add else "dataset.unknown=null"

@@ -60,11 +60,11 @@ def tidied(domain: Domain) -> Domain:
 
 
 def near_duplicates(classes: Iterable[str]) -> list[tuple[str, str]]:
-    """Pairs that differ by case, separators, accents, a plural, or a slip of one letter."""
+    """Pairs that differ by case, punctuation, accents, a plural, or a slip of one letter."""
     by_form: dict[str, list[str]] = defaultdict(list)
     for name in classes:
         letters = unicodedata.normalize("NFKD", folded(name))
-        plain = re.sub(r"[\s_.'\u0300-\u036f\u200b-\u200d]|(?<=.)-", "", letters)
+        plain = re.sub(r"[\s_.,;:!?*'\"()\u0300-\u036f\u200b-\u200d]|(?<=.)-", "", letters)
         plain = plain if re.search(r"[^\d.-]", letters) else letters.lstrip("0")
         forms = {plain, plain.removesuffix("s") if len(plain) > 3 else plain}
         for at, letter in enumerate(plain if len(plain) > 3 else ""):

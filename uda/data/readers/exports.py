@@ -18,6 +18,9 @@ Table = tuple[list[str], Body]
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _XML = re.compile(r"\s*<(\?xml|!DOCTYPE|annotations)")
 _FIFTYONE = re.compile(r'\s*\{\s*"(classes"\s*:.*"labels|labels)"\s*:\s*\{', re.DOTALL)
+_COCO = re.compile(
+    r'"images"\s*:\s*\[\s*\{[^][]*"file_name"|"annotations"\s*:\s*\[.*"category_id"', re.DOTALL
+)
 _SNIFFED_BYTES = 1_000_000
 
 
@@ -27,16 +30,18 @@ def exported_table(file: Path, lines: list[str]) -> Table | None:
     if _XML.match(text):
         return _cvat(file, text)
     if opening := _JSON.match(text):
-        return _fiftyone(file, text) or _records(file, [text] if opening[1] else lines)
+        return _document(file, text) or _records(file, [text] if opening[1] else lines)
     return None
 
 
 def is_export(file: Path) -> bool:
-    """Whether FiftyOne or CVAT wrote it. Other tools use the same names for other things."""
-    if file.name not in ("labels.json", "annotations.xml"):
+    """Whether it is COCO's, FiftyOne's or CVAT's. Others use the same names for other things."""
+    if not (file.suffix == ".json" or file.name == "annotations.xml") or not file.is_file():
         return False
     head = head_of(file, _SNIFFED_BYTES).decode(errors="ignore").removeprefix("\ufeff")
-    return bool(_FIFTYONE.match(head) or (_XML.match(head) and "<annotations" in head))
+    if file.suffix == ".xml":
+        return bool(_XML.match(head)) and "<annotations" in head
+    return bool(_COCO.search(head) or (file.name == "labels.json" and _FIFTYONE.match(head)))
 
 
 def _records(file: Path, documents: list[str]) -> Table:
@@ -69,13 +74,33 @@ def _label_studio(record: dict[str, Any]) -> dict[str, Any]:
     return record["data"] | {"choice": sorted(choices)}
 
 
-def _fiftyone(file: Path, text: str) -> Table | None:
-    """{"classes": [...], "labels": {id: target}}, where a target may be a place in `classes`."""
-    document: Any = {}
-    with suppress(ValueError, RecursionError):  # Then it is not one document.
-        document = json.loads(text) if _FIFTYONE.match(text[:_SNIFFED_BYTES]) else {}
-    if not isinstance(document.get("labels"), dict):
+def _document(file: Path, text: str) -> Table | None:
+    """None unless it is one document, of COCO or FiftyOne."""
+    document: Any = None
+    if _COCO.search(head := text[:_SNIFFED_BYTES]) or _FIFTYONE.match(head):
+        with suppress(ValueError, RecursionError):
+            document = json.loads(text)
+    if not isinstance(document, dict):
         return None
+    if isinstance(document.get("images"), list):
+        return _coco(file, document)
+    return _fiftyone(file, document) if isinstance(document.get("labels"), dict) else None
+
+
+def _coco(file: Path, document: dict[str, Any]) -> Table:
+    """An image's class is the one category of its annotations."""
+    try:
+        names = {one["id"]: as_cell(one["name"]) for one in document.get("categories", ())}
+        found: dict[Any, set[str]] = {image["id"]: set() for image in document["images"]}
+        for one in document.get("annotations", ()) if names else ():
+            found[one["image_id"]].add(names[one["category_id"]])
+        return _table([(as_cell(one["file_name"]), found[one["id"]]) for one in document["images"]])
+    except (KeyError, TypeError) as error:
+        raise UdaError(f"{file} is COCO's form, but lacks {error}. Export it again.") from error
+
+
+def _fiftyone(file: Path, document: dict[str, Any]) -> Table:
+    """{"classes": [...], "labels": {id: target}}, where a target may be a place in `classes`."""
     classes = document["classes"] if isinstance(document.get("classes"), list) else []
 
     def name_of(target: Any) -> str:
@@ -97,7 +122,7 @@ def _fiftyone(file: Path, text: str) -> Table | None:
 
 
 def _cvat(file: Path, text: str) -> Table:
-    """CVAT for images: each <image name> holds a <tag label> for its class."""
+    """CVAT for images: each <image name> holds a <tag label> for its class, or else shapes."""
     try:
         root = ElementTree.fromstring(text.lstrip())
     except (ElementTree.ParseError, ValueError) as error:  # The latter is for entities.
@@ -107,7 +132,7 @@ def _cvat(file: Path, text: str) -> Table:
     rows = [
         (
             _below(file, ["images", image.get("subset", "")], image.get("name", "")),
-            (tag.get("label", "") for tag in image.findall("tag")),
+            (tag.get("label", "") for tag in image.findall("tag") or image),
         )
         for image in root.findall("image")
     ]

@@ -1,15 +1,26 @@
 """Domains that are rows of features: .npz, and the .mat and .csv files that the field shares."""
 
 import hashlib
+import itertools
+import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from uda.data.domain import DIGEST_BYTES, Domain, Sample, Task
+from uda.data.images.decoding import Decoding
+from uda.data.readers.table_files import (
+    AS_NPZ,
+    MAX_ROWS,
+    MENTIONS_IMAGE,
+    expansion_limit,
+    read_text,
+)
 from uda.errors import UdaError
 from uda.storage.atomic import replacing
 
@@ -21,10 +32,16 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(slots=True)
 class FeatureRow(Sample):
-    """A sample that has `features` [d] from `file`, and no image."""
+    """A sample that has `features` [d] from `file`, and no image. Its hash has that `start`."""
 
     features: np.ndarray = field(kw_only=True, repr=False, compare=False)
     file: Path = field(kw_only=True, repr=False, compare=False)
+
+    start: bytes = field(default=b"", kw_only=True, repr=False, compare=False)
+
+    def _hash(self) -> bytes:
+        own = hashlib.sha256(self.features.tobytes()).digest()
+        return self.start + own[len(self.start) : DIGEST_BYTES]
 
     def open(self, at_least: int | None = None) -> Image.Image:
         """What a report shows in place of the image."""
@@ -45,6 +62,21 @@ def is_feature_file(path: Path) -> bool:
     return len(cells) > 2 and all(re.fullmatch(NUMBER, cell) for cell in cells)
 
 
+def refuse_table_of_features(path: Path, as_images: UdaError) -> None:
+    """If it names no image, and has more kinds of number on a row than ids and labels make."""
+    text = ""
+    with suppress(UdaError):
+        text = "".join(read_text(path).lines[:100]).lower()
+    rows = (re.split(r"[\s,;|\"]+", line) for line in text.splitlines())
+    numbers = ({cell for cell in row if re.fullmatch(NUMBER, cell)} for row in rows)
+    if not MENTIONS_IMAGE.search(text) and any(len(row - {"0", "1"}) > 2 for row in numbers):
+        raise UdaError(
+            f"{path} looks like a table of features. As CSV, those need commas, decimal points and "
+            f"UTF-8, with no header, no ids and the label last. {AS_NPZ}\nAs a list of images: "
+            f"{as_images}"
+        ) from as_images
+
+
 def read_feature_file(path: Path) -> Domain:
     reader = {".npz": _read_npz, ".mat": _read_mat, ".csv": _read_csv}[path.suffix.lower()]
     try:
@@ -57,29 +89,45 @@ def read_feature_file(path: Path) -> Domain:
             "and text, with numpy.savez or MATLAB's -v7. Pickled objects are never loaded."
         ) from error
     features = _checked_features(arrays["features"], path)
-    note = f"rows of {features.shape[1]:,} features"
-    if features.min() >= 0 and np.array_equal(features, features.round()):
-        features, note = _hellinger(features), f"{note}: counts, read as the roots of their shares"
     columns = {name: array.ravel() for name, array in arrays.items() if name != "features"}
     for name, column in columns.items():
         if column.shape != (len(features),):
             raise UdaError(
-                f"{path} has {len(features):,} rows of features, and {column.size:,} {name}. "
-                "Give one for each row."
+                f"{path} has {len(features):,} rows of features, and {name} of shape "
+                f"{arrays[name].shape}. Give one for each row. For one-hot labels, give argmax."
             )
     rows = range(len(features))
     labels = _class_names(columns["labels"], path) if "labels" in columns else [None for _ in rows]
     names = columns["paths"].astype(str) if "paths" in columns else [f"{path}[{r}]" for r in rows]
-    digests = [hashlib.sha256(row.tobytes()).digest()[:DIGEST_BYTES] for row in features]
-    if "order" in columns:  # Runs sort by digest, so these rows fall as their images would.
-        starts = (int(start).to_bytes(ORDER_BYTES, "big") for start in columns["order"])
-        digests = [start + own[ORDER_BYTES:] for start, own in zip(starts, digests, strict=True)]
+    # Runs sort by digest, so with `order` these rows fall as their images would.
+    starts = [int(start).to_bytes(ORDER_BYTES, "big") for start in columns.get("order", ())]
     samples = [
-        FeatureRow(str(name), label, _content=digest, features=row, file=path)
-        for name, label, digest, row in zip(names, labels, digests, features, strict=True)
+        FeatureRow(str(name), label, features=row, file=path, start=start)
+        for name, label, row, start in zip(
+            names, labels, features, starts or [b""] * len(rows), strict=True
+        )
     ]
+    note = f"rows of {features.shape[1]:,} features"
     # Beside paths, labels may be mere names of folders, which need not be classes.
     return Domain(path.stem, samples, from_list="paths" not in columns, notes=(note,))
+
+
+def read_as(domain: Domain, decoding: Decoding) -> Domain:
+    """A histogram x becomes √(x / Σx), or its total and its largest bins would rule."""
+    samples, notes = list[Sample](), domain.notes
+    rows = (sample for sample in domain.samples if isinstance(sample, FeatureRow))
+    for file, group in itertools.groupby(rows if decoding.histograms else (), lambda r: r.file):
+        counts = stacked(own := list(group))
+        if decoding.histograms is True and counts.min() < 0:
+            raise UdaError(f"{file} has negative values, so it holds no histograms of counts.")
+        if decoding.histograms is True or np.array_equal(counts, abs(counts.round())):
+            totals = counts.sum(axis=1, keepdims=True)
+            pairs = zip(own, np.sqrt(counts / np.where(totals > 0, totals, 1)), strict=True)
+            own = [replace(sample, features=roots, _content=None) for sample, roots in pairs]
+            notes += (f"{file.name} holds counts, which are read as the roots of their shares",)
+        samples += own
+    samples = samples or list(domain.samples)
+    return replace(domain, samples=samples, notes=notes, decoding=decoding, is_checked=True)
 
 
 def write_feature_file(path: Path, samples: Sequence[Sample], features: np.ndarray) -> None:
@@ -121,6 +169,7 @@ def stacked(samples: Sequence[Sample]) -> np.ndarray:
 
 def _read_npz(path: Path) -> Arrays:
     with np.load(path, allow_pickle=False) as file:
+        _admit(path, 0, sum(part.file_size for part in file.zip.infolist()))
         if "features" not in file:
             raise UdaError(
                 f"{path} has no array named features, only {', '.join(file)}. Save it with "
@@ -131,28 +180,57 @@ def _read_npz(path: Path) -> Arrays:
 
 def _read_mat(path: Path) -> Arrays:
     """Copies name their variables differently, so the largest array is taken for the features."""
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
-    arrays: Mapping[str, np.ndarray] = {
-        name: value
-        for name, value in loadmat(path).items()
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size > 1
-    }
-    if not arrays:
-        raise ValueError("it holds no array of numbers")
-    features = max(arrays.values(), key=np.size)
-    vectors = [name for name, value in arrays.items() if np.squeeze(value).ndim == 1]
-    named = [name for name in vectors if "label" in name.lower()] or vectors
-    if len(named) > 1:
+    found = {name: (math.prod(shape), kind) for name, shape, kind in whosmat(path)}
+    _admit(path, 0, 4 * sum(size for size, _ in found.values()))
+    if sparse := [name for name, (_, kind) in found.items() if kind == "sparse"]:
+        raise UdaError(f"{sparse[0]} in {path} is a sparse matrix. Save full({sparse[0]}).")
+    arrays = {name: _uncelled(own) for name, own in loadmat(path).items() if name in found}
+    named = [name for name in arrays if "label" in name.lower() and arrays[name].size > 1]
+    numeric = [name for name in arrays if arrays[name].dtype.kind in "biuf" and name not in named]
+    if not numeric:
+        raise ValueError("it holds no array of numbers, outside cells and structs")
+    features = arrays.pop(max(numeric, key=lambda name: arrays[name].size))
+    vectors = [name for name in numeric if name in arrays and np.squeeze(arrays[name]).ndim == 1]
+    # Text that never repeats is the names of files.
+    others = [
+        name
+        for name, own in arrays.items()
+        if len(features) in own.shape
+        and (own.dtype.kind == "U" or name in numeric)
+        and len(np.unique(own)) < len(features)
+    ]
+    if len(named := named or vectors or others) > 1:
         raise UdaError(f"Any of {', '.join(named)} in {path} could be its labels. Name one labels.")
     return {"features": features, "labels": arrays[named[0]]} if named else {"features": features}
 
 
+def _uncelled(array: np.ndarray) -> np.ndarray:
+    """A cell array of single names or numbers, as a vector."""
+    if array.dtype != object or any(np.size(cell) > 1 for cell in array.flat):
+        return array
+    return np.array([np.ravel(cell)[0] if np.size(cell) else "" for cell in array.flat])
+
+
 def _read_csv(path: Path) -> Arrays:
     table = np.loadtxt(path, delimiter=",", encoding="utf-8-sig", ndmin=2)
-    if np.array_equal(table[0], np.arange(table.shape[1])):  # The header that pandas writes.
-        table = table[1:]
+    table = table[1:] if _counts_up(table[0]) else table  # The header that pandas writes.
+    if len(table) > 3 and _counts_up(table[:, 0] - table[0, 0]):
+        raise UdaError(f"The first column of {path} numbers its rows. Remove it.")
     return {"features": table[:, :-1], "labels": table[:, -1]}
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    return np.array_equal(values, np.arange(len(values)))
+
+
+def _admit(path: Path, rows: int, size: int) -> None:
+    if rows > MAX_ROWS or size > expansion_limit(path):
+        raise UdaError(
+            f"{path} expands past the limit of {MAX_ROWS:,} rows or "
+            f"{expansion_limit(path) // 10**6:,} MB. Use part of it, or save it uncompressed."
+        )
 
 
 def _checked_features(features: np.ndarray, path: Path) -> np.ndarray:
@@ -163,6 +241,7 @@ def _checked_features(features: np.ndarray, path: Path) -> np.ndarray:
             f"The features in {path} are {features.dtype} of shape {features.shape}. Give one row "
             "of numbers for each image."
         )
+    _admit(path, len(features), 4 * features.size)
     with np.errstate(over="ignore"):
         features = np.ascontiguousarray(features.reshape(features.shape[:2]), np.float32)
     if len(faulty := np.flatnonzero(~np.isfinite(features).all(axis=1))):
@@ -173,18 +252,14 @@ def _checked_features(features: np.ndarray, path: Path) -> np.ndarray:
     return features
 
 
-def _hellinger(counts: np.ndarray) -> np.ndarray:
-    """√(x / Σx) for each row of [n, d], or a histogram's total and its largest bins would rule."""
-    return np.sqrt(counts / counts.sum(axis=1, keepdims=True).clip(min=1))
-
-
 def _class_names(labels: np.ndarray, path: Path) -> list[str | None]:
-    """Empty text and negative numbers stand for no label."""
+    """Empty text and negative numbers stand for no label, but for −1 beside +1 alone."""
     if labels.dtype.kind in "US":
-        return [label or None for label in labels.astype(str).tolist()]
+        return [label.strip() or None for label in labels.astype(str).tolist()]
     if labels.dtype.kind not in "biuf" or not all(float(label).is_integer() for label in labels):
         raise UdaError(
             f"The labels in {path} must be names or whole numbers, with -1 for none. In a CSV "
             "file they are the last column."
         )
-    return [str(int(label)) if label >= 0 else None for label in labels.tolist()]
+    least = -1 if set(labels.tolist()) == {-1, 1} else 0
+    return [str(int(label)) if label >= least else None for label in labels.tolist()]

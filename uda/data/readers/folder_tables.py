@@ -1,8 +1,10 @@
 """Labels from a table inside a folder of images, as Hugging Face and Roboflow keep them."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from uda.data.domain import Domain, Sample
@@ -11,6 +13,7 @@ from uda.data.readers.image_files import PassedOver, entries
 from uda.data.readers.options import Reading
 from uda.data.readers.table_columns import UnclearLabels, same_classes
 from uda.data.readers.table_paths import read_list
+from uda.data.readers.yolo import has_boxes, read_boxes
 from uda.errors import UdaError, some
 from uda.messages import log, quietly
 
@@ -18,6 +21,7 @@ _USUAL = re.compile(r"(metadata|_classes|labels|annotations)\.(csv|tsv|jsonl)", 
 _OTHER = re.compile(
     r"(?!~\$|.*(submission|prediction|review)).*\.(csv|tsv|jsonl|json|xlsx|parquet)", re.IGNORECASE
 )
+_BELOW = re.compile(r"(annotation|coco|instances)[^/]*$|annotations/[^/]+$", re.IGNORECASE)
 _BINARY = ".xlsx", ".parquet"
 
 
@@ -29,66 +33,89 @@ def with_inner_tables(
     A table of any name serves where labels are needed and nothing else gives them.
     """
     has_classes = len(set(domain.labels) - {None}) > 1 and not reading.label_column
-    files = [Path(entry.path) for folder in folders for entry in entries(folder)]
-    usual = [file for file in files if _USUAL.fullmatch(file.name)]
-    exports = [] if usual else list(filter(is_export, files))
-    usual += exports
-    is_needed = reading.label_column or (reading.needs_labels and not has_classes)
-    others = [file for file in files if is_needed and _OTHER.fullmatch(file.name)]
-    # A workbook beside a text table is most often the same table, at another time.
-    others = [file for file in others if file.suffix.lower() not in _BINARY] or others
+    readers, is_exported = _readers(domain, folders, reading, has_classes)
     tables, errors = {}, []
-    for file in usual or others:
+    for name, read in readers.items():
         try:
             with quietly():
-                table = read_list(
-                    file, _for_inner_table(reading, file.parent == folders[0], has_classes)
-                )
+                table = read()
             if any(table.labels):
-                tables[file] = table
+                tables[name] = table
         except UdaError as error:
             errors.append(error)
-    if errors and not has_classes:
+    by_folders = f"set {reading.setting('class_level')}=first"
+    if errors and (is_exported or not has_classes):
         is_fatal = (
             reading.needs_labels
             or reading.label_column
             or (reading.role == "any" and isinstance(errors[0], UnclearLabels))
         )
-        if is_fatal and (usual or not tables):
-            raise errors[0]
+        if is_fatal and (is_exported or not tables or _USUAL.fullmatch(Path(name).name)):
+            other = f" If the folders are the classes, {by_folders}." if has_classes else ""
+            raise type(errors[0])(f"{errors[0]}{other}")
         log.warning(f"A table is passed over. {errors[0]}")
-    labelled = _labelled(domain.samples, tables, reading)
+    labelled = _labelled(domain.samples, tables.values(), reading)
     labels = [sample.label for sample in labelled]
-    if not any(labels) or (has_classes and same_classes(domain.labels, labels)):
+    if not any(labels):
         return None
-    names = some(str(file.relative_to(folders[0])) for file in tables)
-    if has_classes and not exports:  # An export's folders are its subsets.
+    if has_classes and same_classes(domain.labels, labels):
+        has_subjects = any(sample.subject for sample in labelled)
+        return replace(domain, samples=labelled).relabelled(domain.labels) if has_subjects else None
+    names = some(tables)
+    # An export's folders are its subsets, unless it has nothing else to tell its images apart.
+    if has_classes and not (is_exported and len(set(labels) - {None}) > 1):
         problem = (
-            f"In {folders[0]}, the folders and {names} give different classes. Give the table's "
-            f"path to take its labels, or set {reading.setting('class_level')}=first."
+            f"In {folders[0]}, the folders and {names} give different classes. Give a table's "
+            f"path to take its labels, or {by_folders}."
         )
         if reading.role != "target":
             raise UdaError(problem)
         log.warning(f"{problem} Until then, the folders give them.")
         return None
-    passed.files.subtract(file.suffix.lower() for file in tables)
+    files = {sample.row[0] for table in tables.values() for sample in table.samples if sample.row}
+    passed.files.subtract(file.suffix.lower() for file in files)
     how = dict.fromkeys(note for table in tables.values() for note in table.notes[1:])
     notes = (*domain.notes, f"{names}: {'; '.join(how)}")
+    notes += (f"the folders are no classes; to take them, {by_folders}",) * has_classes
     is_loose = not reading.labels_as_written
     return Domain(domain.name, labelled, reading.needs_labels, notes, True, is_loose)
 
 
-def _for_inner_table(reading: Reading, is_at_top: bool, has_classes: bool) -> Reading:
-    """Patterns count from the top. No column is guessed to be the label against class folders."""
-    changes: dict[str, object] = {} if is_at_top else {"root": None, "include": (), "exclude": ()}
-    return reading.model_copy(update=changes | ({"role": "target"} if has_classes else {}))
+def _readers(
+    domain: Domain, folders: list[Path], reading: Reading, has_classes: bool
+) -> tuple[dict[str, Callable[[], Domain]], bool]:
+    """Each table's reader by its name, and whether they are a labelling tool's export."""
+    top, files = folders[0], [Path(entry.path) for folder in folders for entry in entries(folder)]
+    usual, exports = [file for file in files if _USUAL.fullmatch(file.name)], []
+    if not usual:
+        own = {os.path.splitext(sample.path)[0] + ".json" for sample in domain.samples}
+        below = (file for file in top.glob("*/*.json") if _BELOW.search(file.as_posix()))
+        candidates = dict.fromkeys([*files, *sorted(below)])
+        exports = [file for file in candidates if str(file) not in own and is_export(file)]
+        if not (exports or reading.label_column) and has_boxes(domain):
+            return {"YOLO's files": partial(read_boxes, domain, top)}, True
+    is_needed = reading.label_column or (reading.needs_labels and not has_classes)
+    others = [file for file in files if is_needed and _OTHER.fullmatch(file.name)]
+    # A workbook beside a text table is most often the same table, at another time.
+    others = [file for file in others if file.suffix.lower() not in _BINARY] or others
+
+    def read(file: Path) -> Domain:
+        """Patterns count from the top. No label column is guessed against class folders."""
+        root = top if file.parent.name.lower() == "annotations" else None
+        changes: dict[str, object] = {"root": root, "include": (), "exclude": ()}
+        changes = {} if file.parent == top else changes
+        changes |= {"role": "target"} if has_classes and not exports else {}
+        return read_list(file, reading.model_copy(update=changes))
+
+    chosen = usual or exports or others
+    return {str(file.relative_to(top)): partial(read, file) for file in chosen}, bool(exports)
 
 
 def _labelled(
-    samples: Sequence[Sample], tables: dict[Path, Domain], reading: Reading
+    samples: Sequence[Sample], tables: Iterable[Domain], reading: Reading
 ) -> list[Sample]:
     rows: dict[str, Sample] = {}
-    for row in (row for table in tables.values() for row in table.samples if row.label):
+    for row in (row for table in tables for row in table.samples if row.label):
         if (first := rows.setdefault(row.path, row)).label != row.label:
             problem = (
                 f"{row.path} is {first.label} at {first.place}, and {row.label} at {row.place}."

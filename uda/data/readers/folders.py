@@ -9,6 +9,7 @@ from uda.data.readers.folder_tables import with_inner_tables
 from uda.data.readers.image_files import PassedOver, entries, is_litter, walk_images
 from uda.data.readers.options import Reading
 from uda.data.readers.split_folders import below_splits, split_in
+from uda.data.readers.table_files import FROM_VIDEO, is_video
 from uda.data.readers.table_paths import read_list
 from uda.errors import UdaError, some
 from uda.messages import log
@@ -41,10 +42,12 @@ def _why_no_images(folder: Path, reading: Reading, passed: PassedOver) -> UdaErr
             f"{reading.setting('include')} and .exclude hold for this domain alone."
         )
     found = f" ({'; '.join(passed.notes)})" if passed.notes else ""
-    remedy = "Point to a folder of JPEG, PNG or similar files"
+    remedy = "Point to a folder of JPEG, PNG or similar files."
     if passed.files.keys() & ARCHIVES:
-        remedy = "Unpack its archives first"
-    return UdaError(f"No images in {folder}{found}. {remedy}.")
+        remedy = "Unpack its archives first."
+    elif any(map(is_video, passed.files)):
+        remedy = f"uda reads no video. {FROM_VIDEO}"
+    return UdaError(f"No images in {folder}{found}. {remedy}")
 
 
 def _read_shards(folder: Path, reading: Reading, passed: PassedOver) -> Domain:

@@ -47,6 +47,7 @@ class SharedOptions(BaseModel):
     include: Patterns = ()
     exclude: Patterns = ()
     labels_as_written: bool = False
+    group_column: str | None = None
     encoding: Annotated[str, AfterValidator(_codec)] | None = None
 
 

@@ -9,12 +9,11 @@ from typing import Any
 
 from uda.data.images.formats import is_image_name
 from uda.data.readers.exports import Table, as_cell
-from uda.data.readers.table_files import MAX_BYTES, MAX_ROWS, head_of
+from uda.data.readers.table_files import MAX_ROWS, expansion_limit, head_of
 from uda.errors import UdaError
 from uda.storage.atomic import write_atomically
 from uda.storage.cache_space import count_unpacked
 
-MAX_EXPANSION = 10
 MAX_BATCH_ROWS = 1024
 
 
@@ -52,7 +51,7 @@ def parquet_table(file: Path, cache_dir: Path) -> tuple[Table, list[str]]:
 
 
 def _records(file: Path, table: Any) -> Iterator[dict[str, Any]]:
-    limit = max(MAX_BYTES, MAX_EXPANSION * file.stat().st_size)
+    limit = expansion_limit(file)
     too_large = UdaError(
         f"{file} expands past the limit of {MAX_ROWS:,} rows or {limit // 10**6:,} MB. "
         "Use part of it."

@@ -38,6 +38,7 @@ class Row(NamedTuple):
     line: int
     path: str
     label: str | None
+    subject: str | None = None
 
 
 class Rows(NamedTuple):
@@ -49,6 +50,13 @@ class Rows(NamedTuple):
 
 class UnclearLabels(UdaError):
     """The images are plain, and their labels are not."""
+
+
+def multi_label(labels: list[str]) -> str:
+    return (
+        f"this image is multi-label ({some(labels)}), and uda gives an image one class. Keep one "
+        "for each image, or leave such images out."
+    )
 
 
 def column_key(column: str) -> str:
@@ -75,8 +83,8 @@ def table_rows(file: Path, header: list[str], body: Body, reading: Reading) -> R
         if reading.role != "target":  # A target's labels only score.
             raise
         log.warning(f"{error} Until then, it is read as unlabelled.")
-    pairs = zip(table.body, labels, strict=True)
-    rows = [Row(line, cells[path], label) for (line, cells), label in pairs]
+    columns = zip(table.body, labels, table.subjects(), strict=True)
+    rows = [Row(line, cells[path], label, subject) for (line, cells), label, subject in columns]
     return Rows(rows, [f"images from the column {header[path]}, {how}", *notes])
 
 
@@ -126,11 +134,19 @@ class _Table:
             )
         return self._only(found[0])
 
+    def subjects(self) -> list[str | None]:
+        name, role = self.reading.group_column, self.reading.role
+        if not name or (column_key(name) not in self.keys and role != "source"):
+            return [None] * len(self.body)
+        column = self._chosen("group_column", name)
+        return [folded(read_label(cell) or "") or None for cell in self._cells(column)]
+
     def labels(self, path: int) -> tuple[list[str | None], str] | None:
         """Each row's label, and a note on where it was found."""
         reading = self.reading
         others = [c for c, key in enumerate(self.keys) if c != path and self.header[c]]
-        others = [c for c in others if self.keys[c] not in NO_LABELS]
+        apart = *NO_LABELS, reading.group_column and column_key(reading.group_column)
+        others = [c for c in others if self.keys[c] not in apart]
         named = self._named(LABEL_COLUMNS + CHOICE_COLUMNS)
         if reading.label_column:
             named = [self._chosen("label_column", reading.label_column)]
@@ -186,11 +202,9 @@ class _Table:
 
     def _single(self, line: int, labels: list[str]) -> str | None:
         if len(labels) > 1:
-            raise UnclearLabels(
-                f"{self.file}, line {line}: this row is multi-label ({some(labels)}), and an image "
-                "has one class. Keep one, or name the column that holds the class with "
-                f"{self.reading.setting('label_column')}=NAME."
-            )
+            other = f" {self.reading.setting('label_column')}=NAME reads another column."
+            other = other if len(self.header) > 2 else ""
+            raise UnclearLabels(f"{self.file}, line {line}: {multi_label(labels)}{other}")
         return read_label(labels[0], self.reading) if labels else None
 
     def _unclear(self, problem: str) -> UnclearLabels:

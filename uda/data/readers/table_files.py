@@ -17,6 +17,9 @@ from uda.errors import UdaError
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
+MAX_EXPANSION = 10
+FROM_VIDEO = "Write its frames as images, as with: ffmpeg -i VIDEO -r 1 FOLDER/%05d.jpg"
+AS_NPZ = "Save features with numpy.savez(file, features=..., labels=...), as an .npz file."
 SEPARATORS = ",;\t|"
 EXTENSION = rf"\.(?:{'|'.join(EXTENSIONS)})"
 MENTIONS_IMAGE = re.compile(rf"{EXTENSION}\b", re.IGNORECASE)
@@ -26,6 +29,7 @@ _ARCHIVE = re.compile(
     rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]",
     re.DOTALL,
 )
+_ARRAYS = ".npy", ".pt", ".pth", ".pkl", ".pickle", ".h5", ".hdf5", ".safetensors"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
 
@@ -47,6 +51,10 @@ def read_text(file: Path, reading: Reading = Reading()) -> Text:
             f"{file} is a spreadsheet of another kind, or has a password. Save it as .xlsx with "
             "no password, or as “CSV UTF-8”."
         )
+    if is_video(file.suffix):
+        raise UdaError(f"{file} is a video, and uda reads images. {FROM_VIDEO}")
+    if file.suffix.lower() in _ARRAYS:
+        raise UdaError(f"{file} holds arrays, in a form that uda does not read. {AS_NPZ}")
     if _ARCHIVE.match(head):
         raise UdaError(f"{file} is an archive. Unpack it, and give the folder or table inside.")
     too_long = UdaError(
@@ -62,6 +70,15 @@ def read_text(file: Path, reading: Reading = Reading()) -> Text:
         note += f" ({reading.setting('encoding')}=NAME sets another)"
     notes = [] if "utf_8" in match.could_be_from_charset else [note]
     return Text(io.StringIO(text, newline="").readlines(), notes)
+
+
+def is_video(suffix: str) -> bool:
+    return bool(re.fullmatch(r"\.(mp4|m4v|mov|avi|mkv|webm|mpe?g|wmv|mts)", suffix.lower()))
+
+
+def expansion_limit(file: Path) -> int:
+    """The bytes that a compressed file may hold."""
+    return max(MAX_BYTES, MAX_EXPANSION * file.stat().st_size)
 
 
 def head_of(file: Path, size: int = 512) -> bytes:

@@ -36,7 +36,9 @@ def read_list(file: Path, reading: Reading) -> Domain:
                 f"of its path, set {reading.setting('root')} to the right folder, or leave the "
                 f"others out with {reading.setting('exclude')}=PATTERN."
             )
-        samples += [Sample(path, row.label, row=(file, row.line)) for path in kept]
+        samples += [
+            Sample(path, row.label, row=(file, row.line), subject=row.subject) for path in kept
+        ]
     if not samples:
         raise UdaError(f"The include and exclude patterns leave no image of {file}.")
     if len(samples) < len(rows):

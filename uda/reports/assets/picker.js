@@ -27,7 +27,9 @@ function sharedLetters(one, other) {
 // report.html has no server to ask, so this refuses all that its command would, and a little more.
 function whyNoClass(name, names) {
   const isOdd = /^[-+]?[\d.,]+$|^[[{']|\p{C}|[|;]/u.test(name) && !(/^\d+$/.test(name) && names.some((own) => /^\d+$/.test(own)));
-  if (isOdd || data.marks.includes(name) || /^(unlabell?ed|nolabel)$/.test(fold(name))) return `“${name}” cannot be a class. Choose another name.`;
+  const parts = name.split(/[,+&/]/).map(fold).filter(Boolean);
+  const isList = new Set(parts).size > 1 && parts.every((part) => names.map(fold).includes(part));
+  if (isOdd || isList || data.marks.includes(name) || /^(unlabell?ed|nolabel)$/.test(fold(name))) return `“${name}” cannot be a class. Choose another name.`;
   const digits = (text) => String(text.match(/\d+/g));
   const near = names.find((other) => {
     const [one, two] = [name, other].map((text) => [...fold(text)]);

@@ -18,7 +18,7 @@ from uda.arguments import (
 )
 from uda.choices import Crop, MemberCrop
 from uda.data.domain import Task
-from uda.data.images.decoding import Bands, Range
+from uda.data.images.decoding import Bands, Histograms, Range
 from uda.data.labels.names import simplified
 from uda.data.readers.options import OPTIONS, Reading, SharedOptions
 from uda.data.readers.table_files import read_text
@@ -62,6 +62,7 @@ class DatasetSettings(SharedOptions, Group, extra="allow"):
     skip_unreadable: bool
     bands: Bands | None = None
     pixel_range: Range | None = None
+    histograms: Histograms | None = None
     num_workers: Annotated[Whole, Field(le=256)]
     default_task: str | None = None
     tasks: Any = None

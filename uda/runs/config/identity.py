@@ -50,6 +50,7 @@ def identify(settings: Settings, task: Task, backbone_fingerprint: str | None = 
         "dataset.augment.code": _own_code(settings.dataset.augment),
         "recipe": settings.estimate and CHECK_VERSION,
         "dataset.classes": settings.reads_names and task.classes,
+        "dataset.group_column": settings.dataset.group_column,
         "dataset.prompt": settings.dataset.prompt,
         "dataset.unknown": settings.dataset.unknown,
         "dataset.protocol": settings.dataset.protocol_name,
@@ -104,5 +105,5 @@ def _fingerprint(domain: Domain) -> str:
     digest = hashlib.sha256()
     for sample in domain.samples:
         digest.update(sample.digest + encode(f"{sample.label}\0{os.path.basename(sample.path)}\0"))
-        digest.update(bytes(sample.group))
+        digest.update(bytes(sample.group) + encode(sample.subject or ""))
     return f"{len(domain)} images with hash {digest.hexdigest()[:16]}"
