@@ -26,8 +26,12 @@ FROZEN |= {"dataset.crop": "whole", "trainer.max_epochs": 2, "estimate": False}
 BACKBONE = "backbone=python", "backbone.name=tiny.Quarters", "dataset.image_size=8"
 
 
-def write_csv(path, **options):
-    np.savetxt(path, np.column_stack([FEATURES, LABELS]), delimiter=",", **options)
+def write_csv(path, delimiter=",", **options):
+    np.savetxt(path, np.column_stack([FEATURES, LABELS]), delimiter=delimiter, **options)
+
+
+def with_decimal_commas(path):
+    path.write_text(path.read_text().replace(".", ","))
 
 
 FORMS = {
@@ -37,6 +41,9 @@ FORMS = {
     "row.mat": lambda path: savemat(path, {"x": FEATURES[..., None, None], "labels": LABELS[None]}),
     "a.csv": write_csv,
     "excel.CSV": lambda path: write_csv(path, newline="\r\n", encoding="utf-8-sig", fmt="%g"),
+    "tabs.csv": lambda path: write_csv(path, "\t"),
+    "quoted.csv": lambda path: write_csv(path, fmt='"%g"', newline=",\n,,,\n"),
+    "german.csv": lambda path: write_csv(path, ";") or with_decimal_commas(Path(path)),
     "pandas.csv": lambda path: write_csv(path, header="0,1,2,3,4,5", comments=""),
 }
 
@@ -143,7 +150,7 @@ FAULTS = {
     "header.csv": (lambda p: write_csv(p, header="a,b,c,d,e,label", comments=""), "no header"),
     "ids.csv": (lambda p: write_csv(p, header="id,b,c,d,e,label", comments=""), "no ids"),
     "utf16.csv": (lambda p: write_csv(p, encoding="utf-16"), "table of features"),
-    "commas.csv": (lambda p: Path(p).write_text("0,51;1,27;0,33;1\n" * 4), "decimal points"),
+    "thousands.csv": (lambda p: Path(p).write_text('"1,200",3,4,7,1\n' * 4), "table of features"),
     "index.csv": (
         lambda p: np.savetxt(p, np.c_[range(12), FEATURES, LABELS], delimiter=","),
         "numbers its rows",

@@ -44,7 +44,7 @@ def test_one_such_row_is_enough(labels):
         [f"{colour} {thing}" for colour in ("red", "blue", "grey") for thing in "xyz"],
         ["3+3", "3+4", "4+3", "4+4"],
         ["0.5", "1.5", "2.5"] * 3,
-        ["1", "5", "1,5"] * 2,
+        ["1", "5", "1,5", "1,000"] * 2,
     ],
 )
 def test_these_are_one_class_each(labels):

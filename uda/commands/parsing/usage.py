@@ -51,6 +51,8 @@ Read the images as `uda adapt` would, and say what was found. It downloads and t
   dataset.include=, dataset.exclude=     patterns such as '*_mask.png', or [a,b] for several
   dataset.class_level=last               which level of nested folders names the classes
   dataset.labels_as_written=true         merge no spellings, and take NA or -1 for classes
+  dataset.group_column=NAME              a column, such as the patient, that no hold-out splits
+  dataset.histograms=true                feature files hold counts
   dataset.bands=[0,1,2]                  which bands or pages to read
   dataset.pixel_range=[0,4095]           the values of black and white in deep images
   dataset.lists.source.label_column=     also .path_column, .root, .split, .domain,

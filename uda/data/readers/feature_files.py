@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -57,8 +57,7 @@ def is_feature_file(path: Path) -> bool:
         return False
     if path.suffix.lower() != ".csv":
         return True
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        cells = file.readline().lower().split(",")
+    cells = next(_csv_rows(path), "").lower().split(",")
     return len(cells) > 2 and all(re.fullmatch(NUMBER, cell) for cell in cells)
 
 
@@ -71,9 +70,9 @@ def refuse_table_of_features(path: Path, as_images: UdaError) -> None:
     numbers = ({cell for cell in row if re.fullmatch(NUMBER, cell)} for row in rows)
     if not MENTIONS_IMAGE.search(text) and any(len(row - {"0", "1"}) > 2 for row in numbers):
         raise UdaError(
-            f"{path} looks like a table of features. As CSV, those need commas, decimal points and "
-            f"UTF-8, with no header, no ids and the label last. {AS_NPZ}\nAs a list of images: "
-            f"{as_images}"
+            f"{path} looks like a table of features. As CSV, those need UTF-8 and a number in "
+            f"every cell, with no header, no ids and the label last. {AS_NPZ}\nAs a list of "
+            f"images: {as_images}"
         ) from as_images
 
 
@@ -214,11 +213,24 @@ def _uncelled(array: np.ndarray) -> np.ndarray:
 
 
 def _read_csv(path: Path) -> Arrays:
-    table = np.loadtxt(path, delimiter=",", encoding="utf-8-sig", ndmin=2)
+    table = np.loadtxt(_csv_rows(path), delimiter=",", ndmin=2)
     table = table[1:] if _counts_up(table[0]) else table  # The header that pandas writes.
     if len(table) > 3 and _counts_up(table[:, 0] - table[0, 0]):
         raise UdaError(f"The first column of {path} numbers its rows. Remove it.")
     return {"features": table[:, :-1], "labels": table[:, -1]}
+
+
+def _csv_rows(path: Path) -> Iterator[str]:
+    """With commas between plain numbers. Beside semicolons, a comma is a decimal point."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for line in file:
+            if ";" in line:
+                line = line.replace(",", ".").replace(";", ",")
+            elif "," not in line:
+                line = line.replace("\t", ",")
+            line = re.sub(r'"([^",]*)"', r"\1", line) if '"' in line else line
+            if (line := line.rstrip(", \r\n")) and not line.startswith("#"):
+                yield line
 
 
 def _counts_up(values: np.ndarray) -> bool:

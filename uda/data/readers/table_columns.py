@@ -66,7 +66,7 @@ def column_key(column: str) -> str:
 def read_label(cell: str, reading: Reading = Reading()) -> str | None:
     """Spreadsheets and pandas write the class 3 as 3.0, and we write =x as '=x."""
     cell = unescaped(cell).strip()
-    whole = re.fullmatch(r"(-?\d+)[.,]0+", cell)
+    whole = re.fullmatch(r"(-?\d+)(?:\.|,(?!000$))0+", cell)  # 1,000 may be a thousand.
     return whole[1] if whole and not reading.labels_as_written else cell or None
 
 
