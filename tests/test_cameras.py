@@ -141,6 +141,7 @@ CODECS = {
     "JPEGLosslessSV1": partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12),
     "JPEGExtended12Bit": partial(imagecodecs.jpeg8_encode, level=100, bitspersample=12),
     "JPEGLSLossless": imagecodecs.jpegls_encode,
+    "HTJ2KLossless": partial(imagecodecs.jpeg2k_encode, codecformat="J2K", reversible=True),
 }
 
 
@@ -153,6 +154,16 @@ def test_compressed_dicom_gives_the_pixels_of_plain(syntax):
     plain, compressed = read()
     assert plain.max() == 243
     np.testing.assert_allclose(compressed, plain, atol=0 if "Lossless" in syntax else 1)
+
+
+def test_signed_values_keep_their_sign_in_a_wider_frame():
+    values = np.array([[-128, -77, 127]], "i2")
+    scan = write_scan(values, WindowCenter=0, WindowWidth=256)
+    frame = imagecodecs.jpegls_encode(values.view("u2") % 4096)
+    scan.PixelData = pydicom.encaps.encapsulate([bytes(frame)])
+    scan.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLSLossless
+    scan.save_as("x/a.dcm", enforce_file_format=True)
+    assert read()[0][0, :, 0].tolist() == [0, 51, 255]
 
 
 def test_heic_without_its_extra_names_it(monkeypatch):

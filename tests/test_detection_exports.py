@@ -75,11 +75,11 @@ def test_the_categories_are_the_classes(form, role):
 
 
 @pytest.mark.parametrize("form", EXPORTS)
-def test_several_categories_are_multi_label_and_still_a_target(form):
+def test_several_categories_are_multi_label_and_still_a_target(form, caplog):
     EXPORTS[form]([*ONE_EACH, [0, 2]])
     with pytest.raises(UdaError, match=r"multi-label \(ant, cat\)"):
         read_domain("data", "dataset.source")
-    assert len(read_domain("data", "dataset.target")) == 13
+    assert len(read_domain("data", "dataset.target")) == 13 and "multi-label" in caplog.text
 
 
 @pytest.mark.parametrize("boxes", [[[0]] * 4, [[0, 1]] * 4])
@@ -104,3 +104,27 @@ def test_captions_and_a_list_of_classes_leave_class_folders_alone():
     for name in CLASSES:
         write(f"{name}/1.jpg"), write(f"{name}/1.txt", "1 photo of 2 or 3")
     assert class_names(read_domain("data", "dataset.source")) == list(CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "said"),
+    [
+        ("other.yaml", "names: [cat, bee, ant]", "data.yaml, other.yaml name the classes"),
+        ("classes.txt", "cat\nbee\nant", "data.yaml, classes.txt name the classes"),
+        ("data.yaml", "names:\n\t0: ant", "Cannot read the classes in .*data.yaml"),
+    ],
+)
+def test_names_that_are_in_doubt_are_refused(file, text, said):
+    EXPORTS["yolo"](ONE_EACH), write(file, text)
+    with pytest.raises(UdaError, match=said):
+        read_domain("data", "dataset.source")
+    with pytest.raises(UdaError, match="give the folder"):
+        read_domain("data/data.yaml", "dataset.source")
+
+
+def test_a_few_files_of_boxes_do_not_overrule_class_folders():
+    for number in range(6):
+        write(f"{CLASSES[number % 2]}/{number}.jpg")
+    write("ant/0.txt", f"0{BOX}"), write("ant/2.txt", f"1{BOX}")
+    with pytest.raises(UdaError, match="give different classes.*class_level=first"):
+        read_domain("data", "dataset.source")

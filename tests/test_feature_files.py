@@ -146,6 +146,7 @@ FAULTS = {
     "one-hot.mat": (lambda p: savemat(p, {"X": FEATURES, "Y": np.eye(3)[LABELS]}), "one-hot"),
     "one-hot.npz": (lambda p: np.savez(p, features=FEATURES, labels=np.eye(3)[LABELS]), "one-hot"),
     "sparse.mat": (lambda p: savemat(p, {"X": csc_matrix(FEATURES), "y": LABELS}), "sparse"),
+    "two.mat": (lambda p: savemat(p, {"Xt": FEATURES, "Xs": FEATURES, "y": LABELS}), "Xt and Xs"),
     "struct.mat": (lambda p: savemat(p, {"data": {"X": FEATURES}}), "structs"),
     "header.csv": (lambda p: write_csv(p, header="a,b,c,d,e,label", comments=""), "no header"),
     "ids.csv": (lambda p: write_csv(p, header="id,b,c,d,e,label", comments=""), "no ids"),

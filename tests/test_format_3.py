@@ -106,6 +106,7 @@ def test_a_run_and_a_model_on_counts_go_on_reading_them_as_histograms():
     write_counts(), shutil.copytree(STORED / "counts", "counts")
     said = command(*COUNTS)
     assert "finished earlier" in said.out and "roots of their shares" in said.err
+    assert "now read differently" in said.err
     stored = [float(row["confidence"]) for row in read_csv("counts/predictions.csv")]
     again = [one.confidence for one in uda.predict("counts", "target.npz")]
     assert again == pytest.approx(stored, abs=1e-4)

@@ -28,7 +28,7 @@ def test_a_list_in_a_cell_is_multi_label(mark, header):
     assert source(labels, header, labels_as_written=True).labels == labels
 
 
-@pytest.mark.parametrize("labels", [["a", "b", "a|c"], ["a;b", "c;d", "b; a"], ["a", "b", "A+b"]])
+@pytest.mark.parametrize("labels", [["a", "b", "a|c"], ["a;b", "b; c"], ["a", "b", "A+b"]])
 def test_one_such_row_is_enough(labels):
     with pytest.raises(UdaError, match="multi-label"):
         source(labels)
@@ -51,10 +51,10 @@ def test_these_are_one_class_each(labels):
     assert source(labels).labels == labels
 
 
-@pytest.mark.parametrize("point", ".,")
-def test_measurements_are_refused(point):
+@pytest.mark.parametrize(("point", "unit"), [(".", ""), (",", ""), (".", " kg")])
+def test_measurements_are_refused(point, unit):
     with pytest.raises(UdaError, match="line 2: labels such as 1.49 .* uda classifies"):
-        source([f"{1.49 + 0.57 * n:.2f}".replace(".", point) for n in range(12)])
+        source([f"{1.49 + 0.57 * n:.2f}".replace(".", point) + unit for n in range(12)])
 
 
 def test_an_answer_that_lists_classes_adds_none():

@@ -112,7 +112,7 @@ def test_one_hot_columns(names):
     table = write(header, "{id}.png, {label}", rows=rows)
     assert source(table).labels == [name for name in names for _ in range(2)]
     rows[3] = "p03", "1, 1, 0"
-    with pytest.raises(UdaError, match="line 5: this image is multi-label"):
+    with pytest.raises(UdaError, match="line 5: .* is multi-label"):
         source(write(header, "{id}.png, {label}", rows=rows))
 
 

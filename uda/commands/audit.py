@@ -36,7 +36,7 @@ def run(arguments: list[str]) -> None:
         for name, own in found["classes"].items()
     ]
     print(tabulate(rows, ["Class", *map(str.title, MEASURES)], disable_numparse=True), end="\n\n")
-    print(f"Accuracy of predictions.csv: {with_interval(found, 'accuracy')}")
+    print(f"In this folder, taught images included: {with_interval(found, 'accuracy')}")
     print(f"Accuracy: {accuracy_line({}, found)}")
     print(
         f"Verdict: {found['verdict']}",

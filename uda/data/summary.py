@@ -41,6 +41,8 @@ def describe(task: Task) -> str:
         line += f" in {_count(len(counts), 'class')}" if counts else ", unlabelled"
         if counts and unlabelled:
             line += f", {unlabelled:,} with no label"
+        if subjects := {sample.subject for sample in domain.samples} - {None}:
+            line += f", of {_count(len(subjects), 'group')}"
         lines.append(line)
         lines += [f"  {note}" for note in domain.notes]
         order = {name: row for row, name in enumerate(task.classes or ())}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 BEGUN_WITH = {
     "dataset": (
         *("batch_size", "steps_per_epoch", "epoch_over"),
-        *("crop", "flip", "image_size", "holdout", "unknown", "histograms"),
+        *("crop", "flip", "image_size", "holdout", "unknown"),
     ),
     "trainer": ("max_epochs", "max_steps", "precision"),
 }
@@ -46,6 +46,8 @@ def as_begun(config: Mapping[str, Any]) -> dict[str, Any]:
     if not (run := named_run(today["run_dir"], today["ckpt_path"])):
         return today
     stored, method = run.read_config(), today["method"]
+    if stored["backbone"]["name"] == "features":  # Whichever the command names plays no part.
+        stored["backbone"] = today["backbone"]
     if today["dataset"]["crop"] == read_json(run.identity_file)["dataset.crop"]:
         typed.discard("dataset.crop")  # Typed as it was then, it means what it did then.
     is_same = {
@@ -94,7 +96,7 @@ def readings(run: RunFiles) -> list[dict[str, Any]]:
     labels were read.
     """
     version = upgrade.version_of(read_json(run.identity_file))
-    decoding: dict[str, Any] = {"first_page": version < 3, "plain_dicom": True}
+    decoding: dict[str, Any] = {"first_page": version < 3, **upgrade.EARLIER_DECODING}
     decoding |= upgrade.FULL_RANGES if version == 1 else {}
     as_written, by_folders = {"labels_as_written": True}, {"class_level": "first"}
     options = [as_written | by_folders] if version == 1 else [{}, as_written, by_folders]

@@ -68,8 +68,8 @@ def load_task(
     bands = dataset.bands or (start.decoding.bands if start else None)
     if (histograms := dataset.histograms) is None:
         histograms = start.decoding.histograms if start else False
-    decoding = Decoding(dataset.pixel_range, dataset.pixel_range, bands)
-    decoding = replace(decoding, histograms=histograms, **earlier.get("decoding", {}))
+    decoding = Decoding(dataset.pixel_range, dataset.pixel_range, bands, histograms=histograms)
+    decoding = replace(decoding, **earlier.get("decoding", {}))
     if dataset.sample:
         task = sampled(task, dataset.sample, settings.seed)
     if start and not task.source and dataset.unknown is None and settings.method.inherits_unknown:

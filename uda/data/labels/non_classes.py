@@ -1,6 +1,7 @@
 """Labels that are not one class each: lists of classes in a cell, and measurements."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 
 from uda.data.domain import Domain
@@ -12,7 +13,7 @@ from uda.errors import UdaError
 SURPLUS = 3  # Names of several words, such as `desk lamp`, seldom outnumber their words by this.
 
 _MARK, _LISTING_MARK = re.compile(r"[|;,+&/\n]"), re.compile(r"[|;\n]")
-_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?( ?[^\W\d]{1,3}| ?%)?", re.IGNORECASE)
 
 
 def listed_classes(name: str, known: Collection[str]) -> list[str]:
@@ -34,7 +35,7 @@ def refuse_non_classes(domain: Domain) -> None:
             f"{rows[decimals[-1]].place}: labels such as {decimals[-1]} nearly all differ, so they "
             "are measurements, and uda classifies. Sort them into a few ranges, and name those."
         )
-    known = set(map(simplified, rows))
+    known = {*map(simplified, rows), *_wandering_parts(rows)}
     lists = {name: parts for name in rows if (parts := listed_classes(name, known))}
     if lists := lists or _combinations(rows.keys() - decimals):
         name = next(name for name in reversed(rows) if name in lists)
@@ -44,14 +45,21 @@ def refuse_non_classes(domain: Domain) -> None:
         )
 
 
+def _wandering_parts(names: Collection[str]) -> list[str]:
+    """A level of a hierarchy, as in animal|cat, keeps its place, and a listed class does not."""
+    places = {
+        pair for name in names for pair in enumerate(map(simplified, _LISTING_MARK.split(name)))
+    }
+    return [
+        part for part, count in Counter(part for _, part in places).items() if part and count > 1
+    ]
+
+
 def _combinations(names: Collection[str]) -> dict[str, list[str]]:
-    """Those of several words, if the names mix a few words freely, or list them in two orders."""
+    """Those of several words, if the names mix a few words freely."""
     parts = {name: _MARK.sub(" ", name).split() for name in names}
     sets = {name: frozenset(own) for name, own in parts.items()}
     several = {name: parts[name] for name in names if len(sets[name]) > 1}
     distinct, words = set(sets.values()), set().union(*sets.values())
-    marked = [name for name in several if _LISTING_MARK.search(name)]
-    orders = {tuple(map(str.strip, _MARK.split(name))) for name in marked}
-    has_two_orders = len(set(map(frozenset, orders))) < len(orders)
     is_nested = any(sets[name] - {word} in distinct for name in several for word in sets[name])
-    return several if has_two_orders or (is_nested and len(names) >= len(words) + SURPLUS) else {}
+    return several if is_nested and len(names) >= len(words) + SURPLUS else {}

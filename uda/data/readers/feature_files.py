@@ -21,7 +21,7 @@ from uda.data.readers.table_files import (
     expansion_limit,
     read_text,
 )
-from uda.errors import UdaError
+from uda.errors import UdaError, some
 from uda.storage.atomic import replacing
 
 NUMBER = r"\s*[-+]?(\d+\.?\d*(e[-+]?\d+)?|\.\d+(e[-+]?\d+)?|nan|inf)\s*"
@@ -79,7 +79,7 @@ def refuse_table_of_features(path: Path, as_images: UdaError) -> None:
 def read_feature_file(path: Path) -> Domain:
     reader = {".npz": _read_npz, ".mat": _read_mat, ".csv": _read_csv}[path.suffix.lower()]
     try:
-        arrays = reader(path)
+        arrays, how = reader(path)
     except UdaError:
         raise
     except Exception as error:  # Three parsers, each with its own errors for a damaged file.
@@ -93,7 +93,8 @@ def read_feature_file(path: Path) -> Domain:
         if column.shape != (len(features),):
             raise UdaError(
                 f"{path} has {len(features):,} rows of features, and {name} of shape "
-                f"{arrays[name].shape}. Give one for each row. For one-hot labels, give argmax."
+                f"{arrays[name].shape}. Give one for each row: turn features that lie in columns, "
+                "and take the argmax of one-hot labels."
             )
     rows = range(len(features))
     labels = _class_names(columns["labels"], path) if "labels" in columns else [None for _ in rows]
@@ -106,7 +107,7 @@ def read_feature_file(path: Path) -> Domain:
             names, labels, features, starts or [b""] * len(rows), strict=True
         )
     ]
-    note = f"rows of {features.shape[1]:,} features"
+    note = f"rows of {features.shape[1]:,} features{how}"
     # Beside paths, labels may be mere names of folders, which need not be classes.
     return Domain(path.stem, samples, from_list="paths" not in columns, notes=(note,))
 
@@ -157,7 +158,10 @@ def feature_width(task: Task) -> int | None:
             f"{name} has {f'{width:,} features a row' if width else 'images'}"
             for name, width in widths.items()
         )
-        raise UdaError(f"{', and '.join(holds)}. Embed every domain with the same backbone.")
+        raise UdaError(
+            f"{', and '.join(holds)}. Embed every domain with the same backbone, with a row for "
+            "each image. A CSV file's last column is its label, or -1 for none."
+        )
     return next(iter(widths.values()), None)
 
 
@@ -166,7 +170,7 @@ def stacked(samples: Sequence[Sample]) -> np.ndarray:
     return np.stack([sample.features for sample in samples if isinstance(sample, FeatureRow)])
 
 
-def _read_npz(path: Path) -> Arrays:
+def _read_npz(path: Path) -> tuple[Arrays, str]:
     with np.load(path, allow_pickle=False) as file:
         _admit(path, 0, sum(part.file_size for part in file.zip.infolist()))
         if "features" not in file:
@@ -174,10 +178,12 @@ def _read_npz(path: Path) -> Arrays:
                 f"{path} has no array named features, only {', '.join(file)}. Save it with "
                 "numpy.savez(file, features=..., labels=...)."
             )
-        return {n: file[n] for n in ("features", "labels", "paths", "order") if n in file}
+        arrays = {n: file[n] for n in ("features", "labels", "paths", "order") if n in file}
+        others = some(name for name in file if name not in arrays)
+    return arrays, others and f"; arrays passed over, as only `labels` gives labels: {others}"
 
 
-def _read_mat(path: Path) -> Arrays:
+def _read_mat(path: Path) -> tuple[Arrays, str]:
     """Copies name their variables differently, so the largest array is taken for the features."""
     from scipy.io import loadmat, whosmat
 
@@ -190,7 +196,10 @@ def _read_mat(path: Path) -> Arrays:
     numeric = [name for name in arrays if arrays[name].dtype.kind in "biuf" and name not in named]
     if not numeric:
         raise ValueError("it holds no array of numbers, outside cells and structs")
-    features = arrays.pop(max(numeric, key=lambda name: arrays[name].size))
+    features = arrays.pop(largest := max(numeric, key=lambda name: arrays[name].size))
+    tables = [name for name in numeric if name in arrays and np.squeeze(arrays[name]).ndim > 1]
+    if rivals := [name for name in tables if arrays[name].shape[1:] == features.shape[1:]]:
+        raise UdaError(f"{path} has features in {largest} and {some(rivals)}. Give each a file.")
     vectors = [name for name in numeric if name in arrays and np.squeeze(arrays[name]).ndim == 1]
     # Text that never repeats is the names of files.
     others = [
@@ -202,7 +211,8 @@ def _read_mat(path: Path) -> Arrays:
     ]
     if len(named := named or vectors or others) > 1:
         raise UdaError(f"Any of {', '.join(named)} in {path} could be its labels. Name one labels.")
-    return {"features": features, "labels": arrays[named[0]]} if named else {"features": features}
+    labels = {"labels": arrays[named[0]]} if named else {}
+    return {"features": features} | labels, f", from {' and '.join([largest, *named])}"
 
 
 def _uncelled(array: np.ndarray) -> np.ndarray:
@@ -212,12 +222,12 @@ def _uncelled(array: np.ndarray) -> np.ndarray:
     return np.array([np.ravel(cell)[0] if np.size(cell) else "" for cell in array.flat])
 
 
-def _read_csv(path: Path) -> Arrays:
+def _read_csv(path: Path) -> tuple[Arrays, str]:
     table = np.loadtxt(_csv_rows(path), delimiter=",", ndmin=2)
     table = table[1:] if _counts_up(table[0]) else table  # The header that pandas writes.
     if len(table) > 3 and _counts_up(table[:, 0] - table[0, 0]):
         raise UdaError(f"The first column of {path} numbers its rows. Remove it.")
-    return {"features": table[:, :-1], "labels": table[:, -1]}
+    return {"features": table[:, :-1], "labels": table[:, -1]}, ", and a label last"
 
 
 def _csv_rows(path: Path) -> Iterator[str]:
@@ -270,8 +280,8 @@ def _class_names(labels: np.ndarray, path: Path) -> list[str | None]:
         return [label.strip() or None for label in labels.astype(str).tolist()]
     if labels.dtype.kind not in "biuf" or not all(float(label).is_integer() for label in labels):
         raise UdaError(
-            f"The labels in {path} must be names or whole numbers, with -1 for none. In a CSV "
-            "file they are the last column."
+            f"The labels in {path} must be names or whole numbers. In a CSV file they are the "
+            "last column, and numbers, so give unlabelled rows a last column of -1."
         )
     least = -1 if set(labels.tolist()) == {-1, 1} else 0
     return [str(int(label)) if label >= least else None for label in labels.tolist()]

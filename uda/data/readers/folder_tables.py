@@ -62,8 +62,9 @@ def with_inner_tables(
         has_subjects = any(sample.subject for sample in labelled)
         return replace(domain, samples=labelled).relabelled(domain.labels) if has_subjects else None
     names = some(tables)
-    # An export's folders are its subsets, unless it has nothing else to tell its images apart.
-    if has_classes and not (is_exported and len(set(labels) - {None}) > 1):
+    # An export's folders are its subsets, unless it has one class or leaves out most images.
+    is_whole = is_exported and 2 * sum(map(len, tables.values())) > len(domain)
+    if has_classes and not (is_whole and len(set(labels) - {None}) > 1):
         problem = (
             f"In {folders[0]}, the folders and {names} give different classes. Give a table's "
             f"path to take its labels, or {by_folders}."
@@ -105,6 +106,7 @@ def _readers(
         changes: dict[str, object] = {"root": root, "include": (), "exclude": ()}
         changes = {} if file.parent == top else changes
         changes |= {"role": "target"} if has_classes and not exports else {}
+        changes |= {"role": "any"} if exports and reading.role == "target" else {}
         return read_list(file, reading.model_copy(update=changes))
 
     chosen = usual or exports or others

@@ -14,7 +14,10 @@ from uda.data.readers.image_files import walk_images
 from uda.data.readers.options import Reading
 from uda.errors import UdaError
 
-_SERVED = re.compile(r"(?:\w+://[^/]+)?/data/(?:upload/(?:\d+/)?|local-files/\?d=)")
+_SERVED = re.compile(
+    r"(?:\w+://[^/]+)?/data/(?:upload/(?:\d+/)?|local-files/\?d=)"
+    r"|(?:\.\./)+label-studio/data/media/upload/\d+/"
+)
 _SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _UPLOADED = re.compile(r"^[0-9a-f]{8}-")
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from uda.data.images.formats import is_image_name
 from uda.data.labels.names import folded
+from uda.data.labels.spellings import MARKS
 from uda.data.readers.options import Reading
 from uda.errors import UdaError, some
 from uda.messages import log
@@ -52,10 +53,10 @@ class UnclearLabels(UdaError):
     """The images are plain, and their labels are not."""
 
 
-def multi_label(labels: list[str]) -> str:
+def multi_label(labels: list[str], image: str = "this image") -> str:
     return (
-        f"this image is multi-label ({some(labels)}), and uda gives an image one class. Keep one "
-        "for each image, or leave such images out."
+        f"{image} is multi-label ({some(labels)}), and uda gives an image one class. Keep one for "
+        "each image, or take such images out of the table or export."
     )
 
 
@@ -139,7 +140,8 @@ class _Table:
         if not name or (column_key(name) not in self.keys and role != "source"):
             return [None] * len(self.body)
         column = self._chosen("group_column", name)
-        return [folded(read_label(cell) or "") or None for cell in self._cells(column)]
+        cells = ("" if cell in MARKS else cell for cell in self._cells(column))
+        return [folded(read_label(cell) or "") or None for cell in cells]
 
     def labels(self, path: int) -> tuple[list[str | None], str] | None:
         """Each row's label, and a note on where it was found."""
@@ -204,7 +206,8 @@ class _Table:
         if len(labels) > 1:
             other = f" {self.reading.setting('label_column')}=NAME reads another column."
             other = other if len(self.header) > 2 else ""
-            raise UnclearLabels(f"{self.file}, line {line}: {multi_label(labels)}{other}")
+            image = dict(self.body)[line][self.path_column()]
+            raise UnclearLabels(f"{self.file}, line {line}: {multi_label(labels, image)}{other}")
         return read_label(labels[0], self.reading) if labels else None
 
     def _unclear(self, problem: str) -> UnclearLabels:

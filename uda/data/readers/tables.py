@@ -1,6 +1,7 @@
 """The rows of an image list: `path label` lines, or a table in any of its forms."""
 
 import csv
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,8 +24,10 @@ from uda.data.readers.table_columns import (
 )
 from uda.data.readers.table_files import (
     EXTENSION,
+    FROM_VIDEO,
     MENTIONS_IMAGE,
     SEPARATORS,
+    is_video,
     read_cells,
     read_text,
     separators_of,
@@ -42,6 +45,8 @@ _NUMBER = r"[-+]?\d+(?:[.,]\d*)?(?:e[-+]?\d+)?"
 
 
 def read_rows(file: Path, reading: Reading) -> Rows:
+    if file.suffix in (".yaml", ".yml", ".names"):
+        raise UdaError(f"{file} is no table. If it is YOLO's, give the folder that holds it.")
     if is_parquet(file):
         table, notes = parquet_table(file, reading.cache_dir or default_cache_dir())
         rows, on_columns = table_rows(file, *table, reading)
@@ -55,6 +60,8 @@ def read_rows(file: Path, reading: Reading) -> Rows:
     for row in rows:
         if not row.path or (has_extensions and row.path.casefold() in ("total", "sum")):
             raise UdaError(f"{file}, line {row.line}: {row.path!r} is not the path of an image.")
+        if not has_extensions and is_video(os.path.splitext(row.path)[1]):
+            raise UdaError(f"{file}, line {row.line}: {row.path} is a video. {FROM_VIDEO}")
         # An answer that is no class is refused in any case.
         if row.label and reading.role != "target_labelled" and _CONTROL_CHARACTER.search(row.label):
             raise UdaError(
