@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from uda.answers import earlier
 from uda.answers.audit import Predictions, conclusion, listed_rows, measure
@@ -29,8 +28,9 @@ from uda.answers.plan import Earlier, Plan, predictions_hash
 from uda.answers.record import Entry, Record, changed_at, id_of
 from uda.data.domain import Sample
 from uda.errors import UdaError
-from uda.storage.atomic import unwritable, write_atomically
+from uda.storage.atomic import write_atomically
 from uda.storage.csv_files import write_csv
+from uda.storage.locks import acquired
 from uda.storage.run_files import RunFiles, read_json
 from uda.storage.upgrade import FORMAT_VERSION
 
@@ -87,11 +87,7 @@ class Answers:
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Read the forms, let the block add to the record, and write all that follows from it."""
-        lock = FileLock(self.run.path / ".answers.lock")
-        try:
-            lock.acquire()
-        except OSError as error:
-            raise unwritable(self.run.path, error) from error
+        lock = acquired(self.run.path / ".answers.lock")
         try:
             self.reload()
             yield

@@ -11,11 +11,8 @@ from uda.data.images.formats import is_image_file
 from uda.data.labels.classes import joined
 from uda.data.labels.non_classes import refuse_non_classes
 from uda.data.labels.spellings import tidied
-from uda.data.readers.feature_files import (
-    is_feature_file,
-    read_feature_file,
-    refuse_table_of_features,
-)
+from uda.data.readers.feature_files import read_feature_file
+from uda.data.readers.feature_formats import is_feature_file, refuse_table_of_features
 from uda.data.readers.folders import read_folder
 from uda.data.readers.options import Role, shared_reading
 from uda.data.readers.table_paths import read_list

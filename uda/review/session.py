@@ -12,8 +12,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from uda.answers.earlier import is_real
 from uda.answers.forms import listing
 from uda.answers.home import Answers, hand_down
@@ -29,8 +27,9 @@ from uda.reports.summary import shortened, why_not_repeatable
 from uda.review.refitter import Refitter
 from uda.review.replay import trusted_settings
 from uda.runs.config.methods import RecipeSettings
-from uda.storage.atomic import unwritable, write_atomically
+from uda.storage.atomic import write_atomically
 from uda.storage.checkpoints import read_checkpoint
+from uda.storage.locks import acquired
 from uda.storage.moving import relocated
 from uda.storage.run_files import RunFiles, read_json
 
@@ -56,7 +55,9 @@ class Session:
                 f"The target of {folder} is not made of image files, so there is nothing to serve. "
                 "Its report.html holds what pictures there are, and can check the model."
             )
-        self._lock, place = _claim(run), str(shortened(run.path))
+        if_taken = f"Another `uda review` has {run.path} open. Use that, or stop it."
+        self._lock = acquired(run.path / ".review.lock", 0, if_taken)
+        place = str(shortened(run.path))
         self.data |= {
             "checked": {row: self.answers.predicted[row] for row in self.answers.listed},
             "folder": place,
@@ -280,17 +281,3 @@ def _spelt(name: str, classes: Collection[str], may_add: bool) -> str:
     ):
         raise UdaError(f"{name} cannot be a new class of this model.")
     return name
-
-
-def _claim(run: RunFiles) -> FileLock:
-    """The operating system drops the lock when its process dies."""
-    lock = FileLock(run.path / ".review.lock", thread_local=False)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise UdaError(
-            f"Another `uda review` has {run.path} open. Use that, or stop it."
-        ) from error
-    except OSError as error:
-        raise unwritable(run.path, error) from error
-    return lock

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from filelock import FileLock, Timeout
 
 from uda.choices import Embedding
 from uda.errors import UdaError
@@ -19,7 +18,8 @@ from uda.runs.config.compose import escaped
 from uda.runs.config.identity import Identity, differences
 from uda.runs.config.methods import MethodSettings
 from uda.runs.legacy import comparable
-from uda.storage.atomic import PARTIAL, make_folder, unwritable, write_atomically
+from uda.storage.atomic import PARTIAL, make_folder, write_atomically
+from uda.storage.locks import acquired
 from uda.storage.run_files import RunFiles, read_json
 
 # A killed run's loader workers hold its lock until they notice, which takes up to five seconds.
@@ -75,17 +75,11 @@ class RunFolder(RunFiles):
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """The operating system drops the lock when its process dies, so none is ever stale."""
         make_folder(self.path)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=LOCK_PATIENCE_SECONDS)
-        except Timeout as error:
-            raise UdaError(
-                f"Another process is using {self.path}. Wait, stop it, or choose another run_dir."
-            ) from error
-        except OSError as error:
-            raise unwritable(self.path, error) from error
+        if_taken = (
+            f"Another process is using {self.path}. Wait, stop it, or choose another run_dir."
+        )
+        lock = acquired(self.path / ".lock", LOCK_PATIENCE_SECONDS, if_taken)
         try:
             self.refuse_another_run()
             yield

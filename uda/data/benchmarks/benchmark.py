@@ -13,7 +13,8 @@ from uda.data.custom import read_domain
 from uda.data.domain import Domain, Task
 from uda.data.labels.classes import joined
 from uda.data.labels.names import simplified
-from uda.data.readers.feature_files import is_feature_file, read_feature_file
+from uda.data.readers.feature_files import read_feature_file
+from uda.data.readers.feature_formats import is_feature_file
 from uda.data.readers.image_files import is_litter, walk_images
 from uda.errors import UdaError, some
 from uda.messages import log

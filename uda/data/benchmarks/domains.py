@@ -9,7 +9,7 @@ from typing import Any
 from uda.data.benchmarks.benchmark import Benchmark, Known, entries, no_such_task, ordered_pairs
 from uda.data.benchmarks.protocols import Classes
 from uda.data.domain import Task
-from uda.data.readers.feature_files import is_feature_file
+from uda.data.readers.feature_formats import is_feature_file
 from uda.data.readers.image_files import walk_images
 from uda.errors import UdaError
 

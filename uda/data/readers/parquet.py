@@ -1,12 +1,12 @@
 """A Parquet file as a table. Images inside it, as Hugging Face keeps them, become files."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from uda.data.domain import Sample
 from uda.data.images.formats import is_image_name
 from uda.data.readers.exports import Table, as_cell
 from uda.data.readers.table_files import MAX_ROWS, expansion_limit, head_of
@@ -31,7 +31,7 @@ def parquet_table(file: Path, cache_dir: Path) -> tuple[Table, list[str]]:
             f'{file} is a Parquet file, which needs: pip install ".[parquet]"'
         ) from error
     try:
-        folder = cache_dir / "unpacked" / _hash(file) / "images"
+        folder = cache_dir / "unpacked" / Sample(str(file)).content.hex()[:16] / "images"
         with pyarrow.parquet.ParquetFile(file) as table:
             header, classes = table.schema_arrow.names, _class_names(table.schema_arrow)
             body = []
@@ -98,11 +98,3 @@ def _unpacked(content: bytes, name: str, stem: Path) -> str:
     if not path.is_file() or path.stat().st_size != len(content):
         write_atomically(path, content)
     return str(path)
-
-
-def _hash(file: Path) -> str:
-    digest = hashlib.sha256()
-    with file.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()[:16]
