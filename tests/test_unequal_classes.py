@@ -3,10 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
+import colours
 import numpy as np
 import pytest
 import torch
-from colours import SMALL, paint
 from recipe_unequal import rare_rows
 from support import adapt, read_csv, write_images
 
@@ -42,19 +42,19 @@ def test_an_answer_adds_its_class_with_no_setting_and_no_search(name, monkeypatc
     monkeypatch.setattr(
         Labeller, "unknown_rows", lambda own, *a: searches.append(own.unknown) or rows(own, *a)
     )
-    paint("source"), paint("target", ("red", "green", "blue", "white"), tint=15)
+    colours.paint("source"), colours.paint("target", ("red", "green", "blue", "white"), tint=15)
     whites = sorted(Path("target/white").iterdir())[:3]
     Path("answers.csv").write_text("path,label\n" + "".join(f"{one},{name}\n" for one in whites))
-    settings = SMALL | {"dataset.target_labelled": "answers.csv"}
-    run = uda.adapt("source", "target", settings=settings)
+    answered = {"recipe": "best", "dataset__target_labelled": "answers.csv"}
+    run = colours.run(**answered)
     assert run.result["classes"] == ["blue", "green", "red", name.lower()]
-    update = uda.adapt(run.checkpoint, "target", settings=SMALL)
+    update = uda.adapt(run.checkpoint, "target", settings=colours.SMALL)
     for folder in (run.folder, update.folder):
         for row in read_csv(folder / "predictions.csv"):
             assert row["prediction"] == Path(row["path"]).parent.name.replace("white", name.lower())
     assert searches and not any(searches)
     with pytest.raises(UdaError, match="is not a class"):
-        uda.adapt("source", "target", settings=settings | {"dataset.unknown": False})
+        colours.run(**answered, dataset__unknown=False)
 
 
 @pytest.mark.parametrize("variant", ["rsda", "drmea", "self_training"])
@@ -104,8 +104,8 @@ def test_a_sample_reads_no_image_keeps_answers_and_follows_a_moved_folder():
 
 
 def test_a_run_on_a_sample_leaves_the_rest_to_predict_which_embeds_each_image_once(monkeypatch):
-    paint("source"), write_images(Path("target"), 40)
-    run = uda.adapt("source", "target", settings=SMALL | {"dataset.sample": 12, "cache_dir": "c"})
+    colours.paint("source"), write_images(Path("target"), 40)
+    run = colours.run(recipe="best", dataset__sample=12, cache_dir="c")
     assert len(read_csv(run.folder / "predictions.csv")) == 12
     embedded, features = [], views.View.features
     monkeypatch.setattr(
