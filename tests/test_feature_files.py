@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy.io import savemat
 from scipy.sparse import csc_matrix
 from support import ROOT, TINY, VARIANTS, adapt, command, read_csv, result
@@ -17,6 +18,7 @@ from uda.data.benchmarks.domains import domains as load_domains
 from uda.data.benchmarks.domains import tasks_of
 from uda.data.images.decoding import Decoding
 from uda.data.readers.feature_files import read_as, stacked
+from uda.recipe.lengths import lift_for
 
 SURF = ROOT.parent / "shared/data/office_caltech_surf"
 LABELS = np.arange(12) % 3
@@ -71,10 +73,43 @@ def write_readings():
         np.savez(f"{name}.npz", features=readings, labels=labels)
 
 
-def test_the_recipe_says_that_it_cannot_see_a_rows_length():
+def test_the_recipe_sees_lengths_that_tell_the_classes_apart_for_the_models_life():
     write_readings()
-    said = command("adapt", "source.npz", "target.npz", "cache_dir=cache", "report=false").err
-    assert "distrust it" in said and "not their lengths" in said
+    settings = {"cache_dir": "cache", "report": False}
+    run = uda.adapt("source.npz", "target.npz", settings=settings)
+    assert run.result["target_accuracy"] == 1
+    assert uda.evaluate(run.folder, "target.npz")["accuracy"] == 1
+    assert uda.adapt(run.folder, "target.npz", settings=settings).result["target_accuracy"] == 1
+    trained = uda.adapt(
+        run.folder, "target.npz", method="shot", settings=settings | {"trainer.max_steps": 5}
+    )
+    assert trained.result["target_accuracy"] > 0.9
+    np.savez("wide.npz", features=np.ones((4, 7)))
+    with pytest.raises(UdaError, match="7 features a row, and the model takes 6"):
+        list(uda.load(run.folder).predict("wide.npz"))
+    with pytest.raises(UdaError, match="7 wide, and the model's 6"):
+        uda.adapt(run.folder, "wide.npz", settings=settings)
+
+
+def test_self_training_sees_such_lengths_too():
+    write_readings()
+    settings = {"cache_dir": "cache", "report": False, "trainer.max_steps": 60}
+    run = uda.adapt("source.npz", "target.npz", method="self_training", settings=settings)
+    assert uda.evaluate(run.folder, "target.npz")["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_are_lifted_only_where_their_directions_do_not_suffice(seed):
+    rng = np.random.default_rng(seed)
+    labels = (np.arange(200) < rng.integers(10, 100)).astype(int)
+    noise, longer = 1 + 0.1 * rng.standard_normal((200, 6)), 1 + labels[:, None]
+
+    def lift(rows):
+        return lift_for(torch.tensor(rows, dtype=torch.float32), torch.tensor(labels))
+
+    assert lift(noise * longer) == pytest.approx(6**0.5, rel=0.15)
+    assert lift((noise + np.eye(6)[labels]) * longer) is None
+    assert lift(noise * rng.uniform(1, 2, (200, 1))) is None
 
 
 def test_whole_numbers_are_histograms_only_if_asked_and_then_for_the_models_life():
@@ -91,6 +126,11 @@ def test_whole_numbers_are_histograms_only_if_asked_and_then_for_the_models_life
     for file in run.folder.glob("checkpoints/*.ckpt"):
         assert uda.evaluate(file, "target.npz")["accuracy"] == run.result["target_accuracy"]
     assert "roots of their shares" in command("check", run.folder, "target.npz").out
+
+
+def test_images_are_no_histograms(domains):
+    with pytest.raises(UdaError, match="dataset.histograms is for feature files"):
+        adapt(domains, dataset__histograms=True)
 
 
 def test_histograms_hold_no_negative_number():

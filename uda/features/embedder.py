@@ -25,6 +25,7 @@ from uda.errors import UdaError
 from uda.features.forecast import Forecast
 from uda.features.views import View
 from uda.messages import log
+from uda.networks.backbones.backbone import GivenFeatures
 from uda.networks.backbones.engines import native_embeddings
 from uda.networks.backbones.streams import MIN_WEIGHTS
 from uda.networks.backbones.weights import first_line
@@ -48,9 +49,9 @@ class Embedder:
         self._tables: dict[str, RowCache] = {}
 
     def __call__(self, samples: Sequence[Sample]) -> Features:
-        """As the committee itself gives them. Rows of a feature file are taken as they are."""
+        """As the committee itself gives them, or from the rows of a feature file."""
         if isinstance(samples[0], FeatureRow):
-            return Features(torch.from_numpy(stacked(samples)))
+            return Features(self._given.network(torch.from_numpy(stacked(samples))))
         return Features(side_by_side(self.by_view(samples)))
 
     def by_view(self, samples: Sequence[Sample]) -> list[Tensor]:
@@ -128,6 +129,10 @@ class Embedder:
         return tables
 
     @cached_property
+    def _given(self) -> GivenFeatures:
+        return GivenFeatures.in_place_of([view.network for view in self.views])
+
+    @cached_property
     def _keys(self) -> list[str]:
         """They take a hash of the weights, which images never seen before are spared."""
         texts = (
@@ -188,12 +193,12 @@ class Embedder:
         A square comes with the image's facts, if its features are to be kept.
         """
         if isinstance(sample, FeatureRow):
-            if len(sample.features) != (width := sum(view.network.width for view in self.views)):
+            if len(sample.features) != (width := self._given.columns):
                 raise UdaError(
                     f"{sample.file} has {len(sample.features):,} features a row, and the model "
                     f"takes {width:,}. Embed the images with the model's backbone."
                 )
-            return torch.tensor(sample.features), None
+            return self._given.network(torch.tensor(sample.features)), None
         try:
             own = None
             if facts and not sample.load:

@@ -44,6 +44,8 @@ class Method(Scoring):
     streams: Mapping[Stream, Views] = {"source": 1, "target": 1}
     # Whether it can learn the last class, `unknown`, of which the source has no image.
     finds_unknown = False
+    # Whether it sees only the directions of the backbone's features, and not their lengths.
+    compares_directions = False
     # Whether a step has one backward pass, and no pass in evaluation mode.
     suits_cuda_graphs = True
 

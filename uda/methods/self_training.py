@@ -23,7 +23,7 @@ class SelfTraining(Method):
     """
 
     title = "self-training"
-    finds_unknown = True
+    finds_unknown = compares_directions = True
     guesses: Tensor
 
     def __init__(

@@ -26,7 +26,7 @@ class Fitting:
     doing, title = "Adapting", "recipe"
 
     def __init__(self, job: Job) -> None:
-        self.job, self.backbone = job, job.given or frozen_backbone(job.settings)
+        self.job, self.backbone = job, job.given_by_direction() or frozen_backbone(job.settings)
         require_text_tower(job, self.backbone)
 
     @functools.cached_property

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,19 +13,22 @@ from uda.answers import earlier
 from uda.answers.lineage import Lineage, contents_of
 from uda.answers.plan import set_aside
 from uda.choices import Embedding
-from uda.data.batches.splits import Split
+from uda.data.batches.splits import Split, class_numbers
 from uda.data.batches.transforms import Preprocessing
 from uda.data.domain import Domain, Sample, Task
-from uda.data.readers.feature_files import feature_width
+from uda.data.readers.feature_files import feature_width, stacked
 from uda.errors import UdaError
 from uda.features.copies import warn_of_copies
 from uda.features.embedder import Embedder
 from uda.features.views import views_of
+from uda.functional.schedules import sample_rows
 from uda.inference.model import Model
 from uda.messages import log
 from uda.networks.backbones.backbone import Backbone, GivenFeatures
 from uda.networks.backbones.dormant import Dormant, Frozen
 from uda.networks.saved_model import SavedModel
+from uda.recipe.learning import POOL
+from uda.recipe.lengths import lift_for
 from uda.runs import devices
 from uda.runs.backbones import consulted_views, preprocessing_for
 from uda.runs.lookup import Found
@@ -52,10 +56,12 @@ class Job(Found):
         if self.placement.needs_processes:
             raise UdaError("Several devices need a process each: use `uda train`, or torchrun.")
         self.classes, width = list(self.task.classes or ()), feature_width(self.task)
-        self.has_images, given = not width, self.given
-        if width and given and given.width != width:
-            raise UdaError(f"The features are {width:,} wide, and the model's {given.width:,}.")
-        self.given: Backbone | None = GivenFeatures(width) if width else given
+        self.has_images = not width
+        if width:
+            own = GivenFeatures.in_place_of((self.given or GivenFeatures(width)).members)
+            if own.columns != width:
+                raise UdaError(f"The features are {width:,} wide, and the model's {own.columns:,}.")
+            self.given: Backbone | None = own
         self.consulted = Embedder(consulted_views(self.settings), self.space, self.placement.device)
 
     @cached_property
@@ -118,6 +124,16 @@ class Job(Found):
             for saved in map(SavedModel.read, filter(Path.exists, map(RunFiles.model_at, places)))
             for lender in (saved.lenders if saved.borrows else [saved.path])
         ]
+
+    def given_by_direction(self, like: Mapping[str, Any] | None = None) -> Backbone | None:
+        """`given`, for a learner that ignores lengths. `like` is the spec of a begun run."""
+        if self.has_images or self.start or not (source := self.ordered.source):
+            return self.given
+        if like:
+            return Backbone.from_spec(like)
+        source = source.subset(sample_rows(len(source), POOL).tolist())
+        rows = torch.from_numpy(stacked(source.samples))
+        return GivenFeatures(rows.shape[1], lift_for(rows, class_numbers(source, self.classes)))
 
     def preprocessing(self, backbone: Frozen) -> Preprocessing:
         return preprocessing_for(self.settings, backbone)

@@ -9,6 +9,7 @@ from uda.data.checks import check_task
 from uda.data.custom import are_several
 from uda.data.images.decoding import Decoding
 from uda.data.labels.class_map import apply_class_map
+from uda.data.readers.feature_files import feature_width
 from uda.data.readers.options import Reading, SharedOptions, reading_as
 from uda.data.sampling import sampled
 from uda.errors import UdaError
@@ -66,6 +67,10 @@ def load_task(
     if dataset.class_map:
         task = apply_class_map(task, dataset.class_map, dataset.encoding)
     bands = dataset.bands or (start.decoding.bands if start else None)
+    if dataset.histograms is True and not feature_width(task):
+        raise UdaError(
+            "dataset.histograms is for feature files, and these are images. Leave it out."
+        )
     if (histograms := dataset.histograms) is None:
         histograms = start.decoding.histograms if start else False
     decoding = Decoding(dataset.pixel_range, dataset.pixel_range, bands, histograms=histograms)

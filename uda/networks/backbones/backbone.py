@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -103,7 +103,7 @@ class Backbone(nn.Module):
                 f"uda.load(checkpoint, backbone={origin['name']}(...))."
             )
         if origin["library"] == "features":
-            return GivenFeatures(origin["width"])
+            return GivenFeatures(origin["width"], origin.get("lift"))
         if origin["library"] == "committee":
             from uda.networks.committee import Committee  # It is a subclass of this one.
 
@@ -252,20 +252,30 @@ class Backbone(nn.Module):
 
 
 class GivenFeatures(Backbone):
-    """What stands for the backbone of a run on feature files. It has a width and no weights."""
+    """What stands for the backbone of a run on feature files. It has no weights.
 
-    def __init__(self, width: int) -> None:
-        origin = {"library": "features", "name": "features", "width": width}
-        super().__init__(nn.Identity(), frozen=True, origin=origin)
+    A row has `columns` values, and gains `lift`, if there is one, as its last.
+    """
+
+    def __init__(self, columns: int, lift: float | None = None) -> None:
+        origin = {"library": "features", "name": "features", "width": columns}
+        network = nn.ConstantPad1d((0, 1), lift) if lift else nn.Identity()
+        super().__init__(network, frozen=True, origin=origin | {"lift": lift} if lift else origin)
+        self.columns = columns
+
+    @classmethod
+    def in_place_of(cls, members: Sequence[Any]) -> "GivenFeatures":
+        """What takes the rows of a feature file for a model with these members."""
+        return members[0] if isinstance(members[0], cls) else cls(sum(m.width for m in members))
 
     def forward(self, images: Tensor) -> Tensor:
         raise UdaError(
-            f"This model was trained on feature files, so it takes {self.width:,} features a row "
-            "and no images. Give it a feature file from the same backbone."
+            f"This model was trained on feature files, so it takes {self.columns:,} features a "
+            "row and no images. Give it a feature file from the same backbone."
         )
 
     def _probe(self) -> int:
-        return self.origin["width"]
+        return self.origin["width"] + ("lift" in self.origin)
 
 
 def without_paths(spec: Mapping[str, Any]) -> dict[str, Any]:

@@ -176,15 +176,14 @@ def _warn(result: dict[str, Any], source_accuracy: float | None) -> None:
         )
     accuracy = source_accuracy if held_out is None else held_out
     if accuracy is not None and accuracy < (1 + 1 / classes) / 2:
-        advice = "Check the labels, and that no crop or flip hides what they depend on."
-        if result["backbone"] == "features":
-            advice = (
-                "Check the labels. The recipe compares the directions of rows, and not their "
-                "lengths, which method=dann also uses."
-            )
+        hider = (
+            "a column of far larger values"
+            if result["backbone"] == "features"
+            else "a crop or flip"
+        )
         message = (
             f"The model is right on only {accuracy:.0%} of the source's own images, so distrust it "
-            f"on the target. {advice}"
+            f"on the target. Check the labels, and whether {hider} hides what they depend on."
         )
         log.warning(message)
         result["verdict_reasons"] = [*result["verdict_reasons"], message]

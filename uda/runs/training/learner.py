@@ -51,7 +51,9 @@ class Training:
         self.batch_size = settings.dataset.batch_size or 0
         cls.check_fits(arguments, len(job.classes), self.batch_size)
         begun = job.folder.resume_point(settings.ckpt_path)
-        self.backbone = job.given or build_backbone(settings, begun and begun.backbone)
+        like = begun.backbone if begun else None
+        given = job.given_by_direction(like) if cls.compares_directions else job.given
+        self.backbone = given or build_backbone(settings, like)
         if settings.backbone.adapter:
             torch.manual_seed(derive_seed(seed, "adapters"))
             self.backbone.add_adapters(settings.backbone.adapter_rank)
