@@ -51,7 +51,7 @@ class Embedder:
     def __call__(self, samples: Sequence[Sample]) -> Features:
         """As the committee itself gives them, or from the rows of a feature file."""
         if isinstance(samples[0], FeatureRow):
-            return Features(self._given.network(torch.from_numpy(stacked(samples))))
+            return Features(self.given.network(torch.from_numpy(stacked(samples))))
         return Features(side_by_side(self.by_view(samples)))
 
     def by_view(self, samples: Sequence[Sample]) -> list[Tensor]:
@@ -129,7 +129,8 @@ class Embedder:
         return tables
 
     @cached_property
-    def _given(self) -> GivenFeatures:
+    def given(self) -> GivenFeatures:
+        """What takes the rows of a feature file."""
         return GivenFeatures.in_place_of([view.network for view in self.views])
 
     @cached_property
@@ -193,12 +194,12 @@ class Embedder:
         A square comes with the image's facts, if its features are to be kept.
         """
         if isinstance(sample, FeatureRow):
-            if len(sample.features) != (width := self._given.columns):
+            if len(sample.features) != (width := self.given.columns):
                 raise UdaError(
                     f"{sample.file} has {len(sample.features):,} features a row, and the model "
                     f"takes {width:,}. Embed the images with the model's backbone."
                 )
-            return self._given.network(torch.tensor(sample.features)), None
+            return self.given.network(torch.tensor(sample.features)), None
         try:
             own = None
             if facts and not sample.load:

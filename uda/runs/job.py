@@ -58,7 +58,11 @@ class Job(Found):
         self.classes, width = list(self.task.classes or ()), feature_width(self.task)
         self.has_images = not width
         if width:
-            own = GivenFeatures.in_place_of((self.given or GivenFeatures(width)).members)
+            own = (
+                GivenFeatures.in_place_of(self.given.members)
+                if self.given
+                else GivenFeatures(width)
+            )
             if own.columns != width:
                 raise UdaError(f"The features are {width:,} wide, and the model's {own.columns:,}.")
             self.given: Backbone | None = own

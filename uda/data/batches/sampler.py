@@ -39,6 +39,8 @@ def hold_out_subjects(
     labels: np.ndarray, subjects: Sequence[str], share: float, seed: int
 ) -> np.ndarray:
     """The same, of whole subjects. Each is taken if that brings the classes nearer to `share`."""
+    if not share:
+        return np.zeros(len(labels), bool)
     rng = np.random.default_rng(derive_seed(seed, "hold-out"))
     numbers = np.unique(np.array(subjects), return_inverse=True)[1]
     groups = np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1])
@@ -47,7 +49,7 @@ def hold_out_subjects(
     for rows in map(groups.__getitem__, rng.permutation(len(groups))):
         after = left - np.bincount(labels[rows], minlength=len(sizes))
         is_nearer = np.linalg.norm(after - wanted) <= np.linalg.norm(left - wanted)
-        if share and is_nearer and after[labels[rows]].all():
+        if is_nearer and after[labels[rows]].all():
             left, held[rows] = after, True
     return held
 

@@ -67,9 +67,12 @@ def read_feature_file(path: Path) -> Domain:
 
 def read_as(domain: Domain, decoding: Decoding) -> Domain:
     """A histogram x becomes √(x / Σx), or its total and its largest bins would rule."""
+    domain = replace(domain, decoding=decoding, is_checked=True)
+    if not decoding.histograms:
+        return domain
     samples, notes = list[Sample](), domain.notes
     rows = (sample for sample in domain.samples if isinstance(sample, FeatureRow))
-    for file, group in itertools.groupby(rows if decoding.histograms else (), lambda r: r.file):
+    for file, group in itertools.groupby(rows, lambda row: row.file):
         counts = stacked(own := list(group))
         if decoding.histograms is True and counts.min() < 0:
             raise UdaError(f"{file} has negative values, so it holds no histograms of counts.")
@@ -79,8 +82,7 @@ def read_as(domain: Domain, decoding: Decoding) -> Domain:
             own = [replace(sample, features=roots, _content=None) for sample, roots in pairs]
             notes += (f"{file.name} holds counts, which are read as the roots of their shares",)
         samples += own
-    samples = samples or list(domain.samples)
-    return replace(domain, samples=samples, notes=notes, decoding=decoding, is_checked=True)
+    return replace(domain, samples=samples, notes=notes)
 
 
 def write_feature_file(path: Path, samples: Sequence[Sample], features: np.ndarray) -> None:

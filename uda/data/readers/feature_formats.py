@@ -4,22 +4,19 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from uda.data.readers.table_files import (
-    AS_NPZ,
-    MAX_ROWS,
-    MENTIONS_IMAGE,
-    expansion_limit,
-    read_text,
-)
+from uda.data.readers.table_files import AS_NPZ, MENTIONS_IMAGE, read_text, require_within_limits
 from uda.errors import UdaError, some
 
 NUMBER = r"\s*[-+]?(\d+\.?\d*(e[-+]?\d+)?|\.\d+(e[-+]?\d+)?|nan|inf)\s*"
 
 Arrays = dict[str, np.ndarray]
+
+_admit = partial(require_within_limits, remedy="Use part of it, or save it uncompressed.")
 
 
 def is_feature_file(path: Path) -> bool:
@@ -137,14 +134,6 @@ def _csv_rows(path: Path) -> Iterator[str]:
 
 def _counts_up(values: np.ndarray) -> bool:
     return np.array_equal(values, np.arange(len(values)))
-
-
-def _admit(path: Path, rows: int, size: int) -> None:
-    if rows > MAX_ROWS or size > expansion_limit(path):
-        raise UdaError(
-            f"{path} expands past the limit of {MAX_ROWS:,} rows or "
-            f"{expansion_limit(path) // 10**6:,} MB. Use part of it, or save it uncompressed."
-        )
 
 
 def _checked_features(features: np.ndarray, path: Path) -> np.ndarray:

@@ -50,7 +50,8 @@ def with_inner_tables(
             or reading.label_column
             or (reading.role == "any" and isinstance(errors[0], UnclearLabels))
         )
-        if is_fatal and (is_exported or not tables or _USUAL.fullmatch(Path(name).name)):
+        is_usual = any(_USUAL.fullmatch(Path(name).name) for name in readers)
+        if is_fatal and (is_exported or is_usual or not tables):
             other = f" If the folders are the classes, {by_folders}." if has_classes else ""
             raise type(errors[0])(f"{errors[0]}{other}")
         log.warning(f"A table is passed over. {errors[0]}")
@@ -89,10 +90,7 @@ def _readers(
     top, files = folders[0], [Path(entry.path) for folder in folders for entry in entries(folder)]
     usual, exports = [file for file in files if _USUAL.fullmatch(file.name)], []
     if not usual:
-        own = {os.path.splitext(sample.path)[0] + ".json" for sample in domain.samples}
-        below = (file for file in top.glob("*/*.json") if _BELOW.search(file.as_posix()))
-        candidates = dict.fromkeys([*files, *sorted(below)])
-        exports = [file for file in candidates if str(file) not in own and is_export(file)]
+        exports = _exports(domain, top, files)
         if not (exports or reading.label_column) and has_boxes(domain):
             return {"YOLO's files": partial(read_boxes, domain, top)}, True
     is_needed = reading.label_column or (reading.needs_labels and not has_classes)
@@ -102,15 +100,28 @@ def _readers(
 
     def read(file: Path) -> Domain:
         """Patterns count from the top. No label column is guessed against class folders."""
-        root = top if file.parent.name.lower() == "annotations" else None
-        changes: dict[str, object] = {"root": root, "include": (), "exclude": ()}
-        changes = {} if file.parent == top else changes
-        changes |= {"role": "target"} if has_classes and not exports else {}
-        changes |= {"role": "any"} if exports and reading.role == "target" else {}
+        changes: dict[str, object] = {}
+        if file.parent != top:
+            root = top if file.parent.name.lower() == "annotations" else None
+            changes = {"root": root, "include": (), "exclude": ()}
+        if exports and reading.role == "target":
+            changes["role"] = "any"
+        elif has_classes and not exports:
+            changes["role"] = "target"
         return read_list(file, reading.model_copy(update=changes))
 
     chosen = usual or exports or others
     return {str(file.relative_to(top)): partial(read, file) for file in chosen}, bool(exports)
+
+
+def _exports(domain: Domain, top: Path, files: list[Path]) -> list[Path]:
+    """Among `files` and just below `top`. An image's own JSON file is none."""
+    below = (file for file in top.glob("*/*.json") if _BELOW.search(file.as_posix()))
+    candidates = list(dict.fromkeys([*files, *sorted(below)]))
+    if any(file.suffix == ".json" for file in candidates):
+        own = {os.path.splitext(sample.path)[0] + ".json" for sample in domain.samples}
+        candidates = [file for file in candidates if str(file) not in own]
+    return list(filter(is_export, candidates))
 
 
 def _labelled(

@@ -9,7 +9,7 @@ from typing import Any
 from uda.data.domain import Sample
 from uda.data.images.formats import is_image_name
 from uda.data.readers.exports import Table, as_cell
-from uda.data.readers.table_files import MAX_ROWS, expansion_limit, head_of
+from uda.data.readers.table_files import expansion_limit, head_of, require_within_limits
 from uda.errors import UdaError
 from uda.storage.atomic import write_atomically
 from uda.storage.cache_space import count_unpacked
@@ -51,21 +51,15 @@ def parquet_table(file: Path, cache_dir: Path) -> tuple[Table, list[str]]:
 
 
 def _records(file: Path, table: Any) -> Iterator[dict[str, Any]]:
-    limit = expansion_limit(file)
-    too_large = UdaError(
-        f"{file} expands past the limit of {MAX_ROWS:,} rows or {limit // 10**6:,} MB. "
-        "Use part of it."
-    )
     groups = [table.metadata.row_group(number) for number in range(table.num_row_groups)]
     declared = sum(group.total_byte_size for group in groups)
     values = (g.column(number).num_values for g in groups for number in range(g.num_columns))
-    if table.metadata.num_rows > MAX_ROWS or declared > limit or 8 * sum(values) > limit:
-        raise too_large
+    require_within_limits(file, table.metadata.num_rows, max(declared, 8 * sum(values)))
     # A repeated value is stored once, so each row alone may be as large as all that is declared.
     size = 0
-    for batch in table.iter_batches(min(limit // max(declared, 1), MAX_BATCH_ROWS)):
-        if (size := size + batch.nbytes) > limit:
-            raise too_large
+    for batch in table.iter_batches(min(expansion_limit(file) // max(declared, 1), MAX_BATCH_ROWS)):
+        size += batch.nbytes
+        require_within_limits(file, 0, size)
         yield from batch.to_pylist()
 
 

@@ -81,6 +81,17 @@ def expansion_limit(file: Path) -> int:
     return max(MAX_BYTES, MAX_EXPANSION * file.stat().st_size)
 
 
+def require_within_limits(
+    file: Path, rows: int, size: int, remedy: str = "Use part of it."
+) -> None:
+    """`size` is the bytes that it expands to."""
+    if rows > MAX_ROWS or size > expansion_limit(file):
+        raise UdaError(
+            f"{file} expands past the limit of {MAX_ROWS:,} rows or "
+            f"{expansion_limit(file) // 10**6:,} MB. {remedy}"
+        )
+
+
 def head_of(file: Path, size: int = 512) -> bytes:
     try:
         with file.open("rb") as stream:

@@ -10,7 +10,6 @@ from uda.data.readers.feature_files import FeatureRow
 from uda.features.embedder import Embedder
 from uda.functional.schedules import derive_seed
 from uda.inference.model import Model
-from uda.networks.backbones.backbone import GivenFeatures
 from uda.recipe.memory import DRAWN_PER_CLASS, recall
 from uda.recipe.sources import surer_half
 
@@ -23,11 +22,10 @@ def recalled_source(model: Model, target: Domain, embed: Embedder) -> Domain:
     statistics, features = model.statistics.get("backbone"), embed(target.samples).features
     opinion = model.head.cpu()(features).logits.log_softmax(dim=1)
     counts = dict(enumerate(statistics["counts"].tolist())) if statistics else {}
-    columns = GivenFeatures.in_place_of(model.backbone.members).columns
     samples: list[Sample] = []
 
     def add(name: str, group: int, row: Tensor) -> None:
-        own = row[:columns].numpy()  # As a file would hold it, before any lift.
+        own = row[: embed.given.columns].numpy()  # As a file would hold it, before any lift.
         samples.append(FeatureRow("recalled", name, group=group, features=own, file=Path()))
 
     for number, name in enumerate(model.known_classes):
